@@ -1,0 +1,1 @@
+"""Plain data: findings, reports and the rule catalogue."""

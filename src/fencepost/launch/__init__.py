@@ -1,0 +1,1 @@
+"""Plain data: a launch, and the files that hold one."""

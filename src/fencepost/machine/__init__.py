@@ -1,0 +1,1 @@
+"""What all GPUs share: warps, the scheduler, memories, number formats, matrix products."""

@@ -1,0 +1,1 @@
+"""Turns typed Python into cached machine code. Knows nothing about GPUs."""

@@ -1,0 +1,1 @@
+"""Clocks, shadow memory and conflicts. Knows accesses and edges, not opcodes."""

@@ -1,0 +1,1 @@
+"""NVIDIA PTX: its parser, its instruction families and its rules."""
