@@ -51,6 +51,8 @@ class Launch:
     """Dynamic shared memory."""
     sms: int = DEFAULT_SMS
     cooperative: bool = False
+    overlaps_previous: bool = False
+    """A programmatic dependent launch: it may start before the previous launch has ended."""
     dependent_buffers: frozenset[int] = frozenset()
     """Addresses of the buffers that a launch which may still be running writes."""
     find_buffer: Callable[[int], Buffer | None] | None = None

@@ -1,0 +1,81 @@
+"""Turns a Triton kernel's arguments into the bytes of its PTX parameters, as its launcher does."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from triton.backends.nvidia.driver import TMA_DTYPE_DEVICE_TO_HOST
+
+from fencepost.capture.torch_memory import LaunchMemory
+from fencepost.launch.errors import InputError
+from fencepost.launch.tensor_map import ELEMENT_BITS, FILLS, SWIZZLES, TensorMap
+
+# A tuple argument has a tuple of types.
+ArgumentType = str | tuple["ArgumentType", ...]
+Argument = tuple[str, ArgumentType, Any]
+
+INTEGER_BYTES = {f"{sign}{bits}": -(-bits // 8) for sign in "iu" for bits in (1, 8, 16, 32, 64)}
+
+
+def encode_scalar(kind: str, value: Any) -> bytes:
+    if size := INTEGER_BYTES.get(kind):
+        return (int(value) % 256**size).to_bytes(size, "little")
+    match kind:
+        case "fp64":
+            return struct.pack("<d", value)
+        case "fp32" | "f32":
+            with np.errstate(over="ignore"):
+                return np.float32(value).tobytes()
+        case "bf16":  # Triton truncates.
+            return encode_scalar("fp32", value)[2:]
+        case "fp16":
+            return struct.pack("<e", value)
+    raise InputError(f"kernel arguments of type {kind} are not supported")
+
+
+def encode_arguments(
+    arguments: Iterable[Argument], tensor_maps: Iterator[dict[str, Any]], memory: LaunchMemory
+) -> Iterator[bytes]:
+    """`tensor_maps` has what the compiler chose for each descriptor, or nothing without TMA."""
+    for name, kind, value in arguments:
+        if isinstance(kind, tuple):
+            fields = getattr(value, "_fields", range(len(kind)))
+            names = (f"{name}.{field}" for field in fields)
+            yield from encode_arguments(zip(names, kind, value, strict=True), tensor_maps, memory)
+        elif kind.startswith("*"):
+            yield encode_scalar("u64", memory.address_of(name, value))
+        elif kind.startswith("tensordesc"):
+            address = memory.address_of(name, value.base)
+            if layout := next(tensor_maps, None):
+                yield _tensor_map(name, value, address, layout).encode()
+            else:
+                yield from _descriptor_without_tma(value, address)
+            yield from (encode_scalar("i32", size) for size in value.shape)
+            yield from (encode_scalar("i64", stride) for stride in value.strides)
+        elif kind != "constexpr":
+            yield encode_scalar(kind, value)
+
+
+def _descriptor_without_tma(descriptor: Any, address: int) -> Iterator[bytes]:
+    for number in (address, *descriptor.shape, *descriptor.strides):
+        yield encode_scalar("i64", number)
+    yield encode_scalar("i1", descriptor.padding == "nan")
+    if hasattr(descriptor, "round_f32_to_tf32"):  # Since Triton 3.7.
+        yield encode_scalar("i1", descriptor.round_f32_to_tf32)
+
+
+def _tensor_map(name: str, descriptor: Any, address: int, layout: dict[str, Any]) -> TensorMap:
+    if layout.get("is_im2col"):
+        raise InputError(f"argument {name} is an im2col tensor descriptor, which is not supported")
+    data_type = list(ELEMENT_BITS)[TMA_DTYPE_DEVICE_TO_HOST[layout["elem_type"]]]
+    innermost, *outer = reversed(descriptor.shape)
+    return TensorMap(
+        data_type="tfloat32" if getattr(descriptor, "round_f32_to_tf32", False) else data_type,
+        global_address=address,
+        global_dim=(innermost * 2 if layout["fp4_padded"] else innermost, *outer),
+        global_strides=tuple(each * layout["elem_size"] for each in descriptor.strides[-2::-1]),
+        box_dim=tuple(reversed(layout["block_size"])),
+        swizzle=SWIZZLES[layout["swizzle"]],
+        oob_fill=FILLS[descriptor.padding == "nan"],
+    )
