@@ -107,6 +107,20 @@ class Vector:
     def __invert__(self) -> "Vector":
         return self ^ -1
 
+    def __abs__(self) -> "Vector":
+        if self.kind.family == "float":
+            return intrinsic("fabs", self)
+        return intrinsic("abs", self, False) if self.kind.family == "signed" else self
+
+    def is_nan(self) -> "Vector":
+        return self != self
+
+    def as_bits(self) -> "Vector":
+        return self.view(Kind("unsigned", self.kind.bits))
+
+    def as_signed(self) -> "Vector":
+        return self.view(Kind("signed", self.kind.bits))
+
     def like(self, other: "Operand") -> "Vector":
         """A number as a vector of this kind and length."""
         if isinstance(other, Vector):
@@ -178,6 +192,33 @@ def intrinsic(name: str, *operands: Vector | bool, result: Kind | None = None) -
     return Vector(_builder().call(function, values), overloads[0])
 
 
+def minimum(a: Vector, b: Operand) -> Vector:
+    """`b` if either is NaN."""
+    return select(a < b, a, b)
+
+
+def maximum(a: Vector, b: Operand) -> Vector:
+    """`b` if either is NaN."""
+    return select(a > b, a, b)
+
+
+def clamp(value: Vector, low: Operand, high: Operand) -> Vector:
+    """NaN becomes `low`."""
+    return minimum(maximum(value, low), high)
+
+
+def fma(a: Vector, b: Operand, c: Operand) -> Vector:
+    return intrinsic("fma", a, a.like(b), a.like(c))
+
+
+def concatenate(parts: Sequence[Vector]) -> Vector:
+    """Joins a power of two of equally long vectors."""
+    if len(parts) == 1:
+        return parts[0]
+    low, high = concatenate(parts[: len(parts) // 2]), concatenate(parts[len(parts) // 2 :])
+    return low.pick(range(2 * len(low)), high)
+
+
 def _pointer(address: Vector, pointee: Any) -> Any:
     scalar = _builder().extract_element(address.value, U32.llvm(0))
     return _builder().inttoptr(scalar, pointee.as_pointer())
@@ -229,7 +270,7 @@ class Traced(Compiled[..., int]):
     """
 
     def __init__(
-        self, name: str, module: str, parameters: list[Any], body: Callable[..., None]
+        self, name: str, module: str, parameters: list[Any], body: Callable[..., Vector | None]
     ) -> None:
         super().__init__(f"{module}.{name}", module, parameters, int)
         self.body = body
@@ -240,12 +281,13 @@ class Traced(Compiled[..., int]):
         function = ir.Function(module, signature, self.symbol)
         _builders.append(builder := ir.IRBuilder(function.append_basic_block()))
         try:
-            self.body(*(Vector(builder.bitcast(a, _type(S64, 1)), S64) for a in function.args))
-            builder.ret(word(0))
+            words = (Vector(builder.bitcast(a, _type(S64, 1)), S64) for a in function.args)
+            result = self.body(*words)
+            builder.ret(word(0) if result is None else builder.bitcast(result.to(S64).value, word))
         finally:
             _builders.pop()
         return llvm.parse_assembly(str(module))
 
 
-def traced(body: Callable[..., None], *parameters: Any) -> Traced:
+def traced(body: Callable[..., Vector | None], *parameters: Any) -> Traced:
     return Traced(body.__name__, body.__module__, list(parameters), body)
