@@ -13,6 +13,8 @@ class Register:
     type: str
     """As declared: `pred`, `b32`, `f64`..."""
     negated: bool = False
+    selector: str = ""
+    """The bytes or halves that a video instruction picks, such as `b0`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,8 @@ class Symbol:
 
     name: str
     offset: int = 0
+    is_generic: bool = False
+    """Written `generic(name)`, which only an initializer can do."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +101,7 @@ class Variable:
     is_extern: bool = False
     initial: bytes = b""
     initial_addresses: tuple[tuple[int, Symbol], ...] = ()
-    """Byte offsets in `initial` where the address of another variable belongs."""
+    """Byte offsets in `initial` where the 64-bit address of a variable or function belongs."""
 
 
 @dataclass
@@ -115,6 +119,8 @@ class Function:
     reqnctapercluster: Dim3 | None = None
     maxnreg: int | None = None
     minnctapersm: int | None = None
+    blocksareclusters: bool = False
+    """The grid that it is launched with counts clusters."""
 
 
 @dataclass
