@@ -1,0 +1,121 @@
+"""Comparison and selection."""
+
+from collections.abc import Callable
+
+from fencepost.machine.op import LANES
+from fencepost.native.vector import BOOL, F32, S32, Kind, Vector, select
+from fencepost.ptx.arithmetic.float_types import HALF_TYPES, float_type, take_float_type
+from fencepost.ptx.arithmetic.integer import INTEGER_TYPES
+from fencepost.ptx.arithmetic.logic import BIT_TYPES, CONNECTIVES
+from fencepost.ptx.decoding import Decoding, decodes, flatten
+from fencepost.ptx.types import kind_of
+
+Relation = Callable[[Vector, Vector], Vector]
+
+_FLOATS = ("f32", "f64", *HALF_TYPES)
+_INTEGERS = (*BIT_TYPES, *INTEGER_TYPES)
+RELATIONS: dict[str, Relation] = {
+    "eq": lambda a, b: a == b,
+    "ne": lambda a, b: (a < b) | (a > b),
+    "lt": lambda a, b: a < b,
+    "le": lambda a, b: a <= b,
+    "gt": lambda a, b: a > b,
+    "ge": lambda a, b: a >= b,
+}
+_UNSIGNED_RELATIONS = RELATIONS | {
+    alias: RELATIONS[name]
+    for alias, name in {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}.items()
+}
+_FLOAT_RELATIONS: dict[str, Relation] = RELATIONS | {
+    "equ": lambda a, b: ~((a < b) | (a > b)),
+    "neu": lambda a, b: a != b,
+    "ltu": lambda a, b: ~(a >= b),
+    "leu": lambda a, b: ~(a > b),
+    "gtu": lambda a, b: ~(a <= b),
+    "geu": lambda a, b: ~(a < b),
+    "num": lambda a, b: ~(a.is_nan() | b.is_nan()),
+    "nan": lambda a, b: a.is_nan() | b.is_nan(),
+}
+
+
+class _Comparison:
+    """What `set` and `setp` share. A packed type gives two outcomes for each thread."""
+
+    def __init__(self, decoding: Decoding) -> None:
+        if any(modifier in _FLOATS for modifier in decoding.modifiers):
+            type = take_float_type(decoding, *_FLOATS)
+            kind, self.count, self.read, relations = (
+                type.kind,
+                type.count,
+                type.read,
+                _FLOAT_RELATIONS,
+            )
+        else:
+            kind, self.count, self.read = (
+                kind_of(decoding.need(*_INTEGERS)),
+                1,
+                lambda register: register,
+            )
+            relations = _UNSIGNED_RELATIONS if kind.family == "unsigned" else RELATIONS
+        self.relation = relations[decoding.need(*relations)]
+        self.connective = decoding.take(*CONNECTIVES)
+        self.sources = [kind, kind, BOOL] if self.connective else [kind, kind]
+
+    def outcome(self, a: Vector, b: Vector, *c: Vector, inverted: bool = False) -> Vector:
+        holds = self.relation(self.read(a), self.read(b)) ^ inverted
+        if not self.connective:
+            return holds
+        spread = c[0].pick([lane // self.count for lane in range(len(holds))])
+        return CONNECTIVES[self.connective](holds, spread)
+
+
+@decodes("setp")
+def _setp(decoding: Decoding) -> None:
+    comparison = _Comparison(decoding)
+    has_second = len(flatten(decoding.operands[:1])) == 2
+
+    def compute(*sources: Vector) -> list[Vector]:
+        first = comparison.outcome(*sources)
+        if comparison.count == 2:
+            first, second = (first.pick(range(half, 2 * LANES, 2)) for half in (0, 1))
+        else:
+            second = comparison.outcome(*sources, inverted=True)
+        return [first, second] if has_second else [first]
+
+    decoding.lanewise(compute, [BOOL] * (1 + has_second), comparison.sources)
+
+
+@decodes("set")
+def _set(decoding: Decoding) -> None:
+    name = decoding.need("u16", "s16", "u32", "s32", "f32", *HALF_TYPES)
+    comparison, kind = _Comparison(decoding), kind_of(name)
+    true = -1
+    if name in _FLOATS:
+        format = float_type(name).format
+        true = format.bias << format.mantissa_bits
+
+    def compute(*sources: Vector) -> Vector:
+        holds = comparison.outcome(*sources).to(Kind("unsigned", kind.bits // comparison.count))
+        return (holds * true).view(kind)
+
+    decoding.lanewise(compute, [kind], comparison.sources)
+
+
+def _take_selected_kind(decoding: Decoding) -> Kind:
+    return kind_of(decoding.need(*_INTEGERS, "f32", "f64"))
+
+
+@decodes("selp")
+def _selp(decoding: Decoding) -> None:
+    kind = _take_selected_kind(decoding)
+    decoding.lanewise(lambda a, b, c: select(c, a, b), [kind], [kind, kind, BOOL])
+
+
+@decodes("slct")
+def _slct(decoding: Decoding) -> None:
+    kind = _take_selected_kind(decoding)
+    if decoding.take("s32"):
+        decoding.lanewise(lambda a, b, c: select(c >= 0, a, b), [kind], [kind, kind, S32])
+    else:
+        read = take_float_type(decoding, "f32").read
+        decoding.lanewise(lambda a, b, c: select(read(c) >= 0, a, b), [kind], [kind, kind, F32])
