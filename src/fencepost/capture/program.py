@@ -58,10 +58,14 @@ def _run_script(path: str) -> None:
 
 
 def _run_module(name: str) -> None:
-    parts = name.split(".")
-    for depth in range(1, len(parts) + 1):
-        if not parts[depth - 1] or importlib.util.find_spec(".".join(parts[:depth])) is None:
-            raise InputError(f"no module named {name!r}")
+    try:
+        exists = all(name.split(".")) and importlib.util.find_spec(name) is not None
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise  # The parent package exists, and fails to import something else.
+        exists = False
+    if not exists:
+        raise InputError(f"no module named {name!r}")
     runpy.run_module(name, run_name="__main__", alter_sys=True)
 
 

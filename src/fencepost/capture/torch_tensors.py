@@ -8,14 +8,14 @@ says that it is on the GPU, yet is copied when moved in either direction.
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial, wraps
 from typing import Any
 
 import torch
 import torch.utils._device as default_device
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 
 from fencepost.capture.patching import do_nothing, replaced
 from fencepost.capture.torch_cuda import GPU, require_only_gpu
@@ -131,7 +131,6 @@ HANDLERS: dict[object, Function] = {
     Tensor.type: _type,
     Tensor.type_as: lambda tensor, other: _to(tensor, other),
     Tensor.pin_memory: lambda tensor, device=None: _placed(tensor.clone(), HOST),
-    Tensor.record_stream: do_nothing,
     Tensor.data_ptr: _data_ptr,
     # These only describe a device.
     torch.device: torch.device,
@@ -142,20 +141,20 @@ CONVERTERS = (torch.as_tensor, torch.asarray)
 
 
 class _SimulatedPlacement(TorchFunctionMode):
-    # A thread that began in the simulation may outlive it, and its modes cannot be reached.
-    has_ended = False
+    # Threads and custom ops that began in a simulation keep this mode after it.
+    is_on = False
 
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = dict(kwargs or ())
-        if self.has_ended:
+        if not self.is_on:
             return func(*args, **kwargs)
         if handler := HANDLERS.get(func):
             return handler(*args, **kwargs)
 
         device = kwargs.get("device")
-        if device is None and func in default_device._device_constructors():  # type: ignore[no-untyped-call]
+        if device is None and func in default_device._device_constructors():
             device = default_device.CURRENT_DEVICE
         place = _named_place(device)
         if place is not None:
@@ -164,42 +163,60 @@ class _SimulatedPlacement(TorchFunctionMode):
             kwargs["pin_memory"] = False
 
         result = func(*args, **kwargs)
+        if place is not None and func in CONVERTERS:
+            source = args[0] if args and isinstance(args[0], Tensor) else _placed(result, HOST)
+            return _moved(source, result, place)
         if not isinstance(result, Tensor | tuple | list):
             return result
-        if place is not None and func in CONVERTERS and args and not isinstance(args[0], list):
-            source = args[0] if isinstance(args[0], Tensor) else _placed(result, HOST)
-            return _moved(source, result, place)
         return _placed(result, place or _place_of_result((*args, *kwargs.values())))
 
-    def inside(self, function: Function) -> Function:
-        """For code that PyTorch runs with no mode: a new thread, or a backward pass."""
 
-        @wraps(function)
-        def in_mode(*args: Any, **kwargs: Any) -> Any:
-            with self:
-                return function(*args, **kwargs)
+_MODE = _SimulatedPlacement()
 
-        return in_mode
+
+def _mode_entered() -> AbstractContextManager[object]:
+    # Entered twice, it would take its own redirection for a request to use the host.
+    modes = _get_current_function_mode_stack()  # type: ignore[no-untyped-call]
+    return nullcontext() if _MODE in modes else _MODE
+
+
+def _in_mode(function: Function) -> Function:
+    """For code that PyTorch runs with no mode: a thread, a backward pass, a custom op."""
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with _mode_entered():
+            return function(*args, **kwargs)
+
+    return call
 
 
 @contextmanager
 def simulated_tensors() -> Iterator[None]:
-    mode = _SimulatedPlacement()
     from_numpy = torch.from_numpy
-    start_thread = threading.Thread._bootstrap_inner  # type: ignore[attr-defined]
+    start_thread = vars(threading.Thread)["_bootstrap_inner"]
     run_backward = vars(torch.autograd)["_engine_run_backward"]
+    register = vars(torch.library.Library)["impl"]
+    # A storage that was never placed may be meant for either side.
+    assert_close = partial(torch.testing.assert_close, check_device=False)
+
+    def register_in_mode(
+        library: Any, op_name: Any, fn: Function, *args: Any, **kwargs: Any
+    ) -> None:
+        is_custom = (
+            library.ns not in ("aten", "prims") and fn is not torch.library.fallthrough_kernel
+        )
+        register(library, op_name, _in_mode(fn) if is_custom else fn, *args, **kwargs)
+
     with (
-        mode,
-        replaced(threading.Thread, _bootstrap_inner=mode.inside(start_thread)),
-        replaced(torch.autograd, _engine_run_backward=mode.inside(run_backward)),
+        replaced(_MODE, is_on=True),
+        _mode_entered(),
+        replaced(threading.Thread, _bootstrap_inner=_in_mode(start_thread)),
+        replaced(torch.autograd, _engine_run_backward=_in_mode(run_backward)),
+        replaced(torch.library.Library, impl=register_in_mode),
         replaced(torch, from_numpy=lambda array: _placed(from_numpy(array), HOST)),
         replaced(torch.serialization, default_restore_location=lambda storage, location: storage),
-        # A storage that was never placed may be meant for either side.
-        replaced(
-            torch.testing, assert_close=partial(torch.testing.assert_close, check_device=False)
-        ),
+        replaced(torch.testing, assert_close=assert_close),
+        replaced(Tensor, record_stream=do_nothing),
     ):
-        try:
-            yield
-        finally:
-            mode.has_ended = True
+        yield

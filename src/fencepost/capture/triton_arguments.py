@@ -20,7 +20,7 @@ INTEGER_BYTES = {f"{sign}{bits}": -(-bits // 8) for sign in "iu" for bits in (1,
 
 def encode_scalar(kind: str, value: Any) -> bytes:
     if size := INTEGER_BYTES.get(kind):
-        return (int(value) % 256**size).to_bytes(size, "little")
+        return (int(value) % (1 << 8 * size)).to_bytes(size, "little")
     match kind:
         case "fp64":
             return struct.pack("<d", value)
