@@ -8,4 +8,5 @@ from fencepost.ptx.arithmetic import (  # noqa: F401
     integer,
     logic,
     move,
+    video,
 )
