@@ -1,7 +1,8 @@
 """Algorithms on a control-flow graph, given as each node's successors. Node 0 is the entry."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 Graph = Sequence[Sequence[int]]
 
@@ -27,6 +28,19 @@ def predecessors_of(successors: Graph) -> list[list[int]]:
         for target in targets:
             predecessors[target].append(node)
     return predecessors
+
+
+def reachable(successors: Graph, roots: Iterable[int], stop: Container[int] = ()) -> set[int]:
+    """With the roots. A node in `stop` can be reached, but leads no further."""
+    seen = set(roots)
+    pending = list(seen)
+    while pending:
+        if (node := pending.pop()) not in stop:
+            for target in successors[node]:
+                if target not in seen:
+                    seen.add(target)
+                    pending.append(target)
+    return seen
 
 
 def depth_first(successors: Graph, root: int = 0) -> tuple[list[int], list[int]]:
@@ -121,3 +135,49 @@ def live_on_entry(successors: Graph, uses: Sequence[int], kills: Sequence[int]) 
                 live[node] = before
                 stale.update(predecessors[node])
     return live
+
+
+def post_dominators(successors: Graph, exits: Iterable[int]) -> list[int]:
+    """Where the paths from each node meet again: `len(successors)` if only at an exit.
+
+    Cooper, Harvey and Kennedy, "A simple, fast dominance algorithm", on the reversed graph.
+    """
+    end = len(successors)
+    backward = [*predecessors_of(successors), list(exits)]
+    leaving = reachable(backward, [end])
+    for node in reversed(range(end)):
+        if node not in leaving:  # an endless loop: let it leave from its last node
+            backward[end].append(node)
+            leaving |= reachable(backward, [node], stop=leaving)
+    forward = predecessors_of(backward)
+    _, postorder = depth_first(backward, end)
+    rank = {node: index for index, node in enumerate(postorder)}
+    parents = {end: end}
+
+    def common(a: int, b: int) -> int:
+        while a != b:
+            a, b = (parents[a], b) if rank[a] < rank[b] else (a, parents[b])
+        return a
+
+    changed = True
+    while changed:
+        changed = False
+        for node in reversed(postorder[:-1]):
+            parent = reduce(common, (target for target in forward[node] if target in parents))
+            changed |= parents.get(node) != parent
+            parents[node] = parent
+    return [parents[node] for node in range(end)]
+
+
+def control_dependences(successors: Graph, exits: Collection[int]) -> list[list[int]]:
+    """For each node, the nodes whose choice of successor directly decides whether it runs."""
+    meeting = post_dominators(successors, exits)
+    deciders: list[list[int]] = [[] for _ in successors]
+    for node, targets in enumerate(successors):
+        for target in targets:
+            while target not in (meeting[node], len(successors)) and deciders[target][-1:] != [
+                node
+            ]:
+                deciders[target].append(node)
+                target = meeting[target]
+    return deciders

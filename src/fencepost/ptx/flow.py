@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count, pairwise
+from itertools import count, zip_longest
 
 from fencepost.machine.control_flow import LoopEnd, lay_out
 from fencepost.ptx.syntax import Group, Instruction, Label, Register
 
 Body = Sequence[Instruction | Label]
 
-EXITS = frozenset(("ret", "exit", "trap"))
-_ENDS_BLOCK = EXITS | {"bra", "brx"}
+EXITS = ("ret", "exit", "trap")
+_ENDS_BLOCK = frozenset((*EXITS, "bra", "brx"))
 # An arranged body may be edited and arranged again, so new labels never repeat.
 _label_numbers = count()
 
@@ -28,6 +28,9 @@ class Block:
             return True
         last = self.instructions[-1]
         return last.guard is not None or last.opcode not in _ENDS_BLOCK
+
+    def ends_in(self, *opcodes: str) -> bool:
+        return bool(self.instructions) and self.instructions[-1].opcode in opcodes
 
 
 def branch_targets(instruction: Instruction) -> list[Label]:
@@ -76,10 +79,10 @@ def arrange(body: Body) -> list[Instruction | Label]:
     falls_to = {number: number + 1 for number, block in enumerate(blocks) if block.falls_through}
     layout = lay_out([block.successors for block in blocks])
     order: list[int] = []
-    for previous, item in pairwise([None, *layout.order]):
+    for index, item in enumerate(layout.order):
         if not isinstance(item, LoopEnd):
             order.append(item)
-        elif layout.back_edges[item.header] != [previous]:
+        elif layout.back_edges[item.header] != layout.order[index - 1 : index]:
             order.append(_add_latch(blocks, falls_to, item.header, layout.back_edges[item.header]))
     arranged = _link(blocks, order, falls_to, final)
     last = arranged[-1]
@@ -115,7 +118,7 @@ def _link(
     blocks: list[Block], order: list[int], falls_to: dict[int, int], beside: Instruction
 ) -> list[Instruction | Label]:
     """Adds a jump where a fall-through was broken, and drops those to the very next block."""
-    for number, following in pairwise([*order, None]):
+    for number, following in zip_longest(order, order[1:]):
         instructions = blocks[number].instructions
         beside = instructions[-1] if instructions else beside
         if number in falls_to:

@@ -167,7 +167,7 @@ class BodyParser:
             self._declare(self._scope)
         elif tokens.next in (".pragma", ";"):
             tokens.skip_past(";")
-        elif tokens.next == "@" and tokens.text.startswith("@@DWARF", tokens.start):
+        elif tokens.text.startswith(("@@DWARF", ".loc_intermediate"), tokens.start):
             tokens.skip_line()
         elif tokens.text.find(";", tokens.start) < 0:
             raise ParseError("the file ends inside a function; is it cut short?")

@@ -23,7 +23,7 @@ _SPECIAL = re.compile(
     r"%(?:n?(?:tid|ctaid|clusterid|warpid|smid)|cluster_n?cta(?:id|rank)|laneid|gridid"
     r"|is_explicit_cluster|lanemask_(?:eq|le|lt|ge|gt)|clock(?:_hi|64)?|pm[0-7](?:_64)?|envreg\d+"
     r"|globaltimer(?:_lo|_hi)?|reserved_smem_offset_\w+|(?:total|aggr|dynamic)_smem_size"
-    r"|current_graph_exec)"
+    r"|current_graph_exec|perctamemory(?:offset|size))"
 )
 _COMPONENTS = {f".{name}": index % 4 for index, name in enumerate("xyzwrgba")}
 _SELECTOR = re.compile(r"\.[bh][0-7]+")

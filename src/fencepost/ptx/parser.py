@@ -25,7 +25,14 @@ from fencepost.ptx.tokens import ParseError, Tokens, quote
 _VERSION = re.compile(r"(\d{1,3})\.(\d{1,3})")
 _SHAPES = (".reqntid", ".maxntid", ".reqnctapercluster")
 _COUNTS = (".maxnreg", ".minnctapersm")
-_IGNORED_COUNTS = (".maxnctapersm", ".maxclusterrank", ".abi_preserve", ".abi_preserve_control")
+_IGNORED_VALUES = (
+    ".maxnctapersm",
+    ".maxclusterrank",
+    ".minperctamemory",
+    ".abi_preserve",
+    ".abi_preserve_control",
+    ".language",
+)
 _IGNORED_FLAGS = (".noreturn", ".explicitcluster")
 
 
@@ -102,6 +109,11 @@ class _Parser:
             tokens.seek(file.end())
         elif tokens.next == ".section":
             tokens.skip_past("}")
+        elif tokens.accept(".nv_intermediate_source_section"):
+            tokens.expect("{")
+            while tokens.accept(".code_block"):
+                tokens.skip_past("}")
+            tokens.expect("}")
         elif tokens.next in (".pragma", ";"):
             tokens.skip_past(";")
         elif tokens.text.startswith("@@DWARF", tokens.start):
@@ -159,9 +171,11 @@ class _Parser:
             elif tokens.next in _COUNTS:
                 name = tokens.take()[1:]
                 setattr(function, name, literal(tokens))
-            elif tokens.next in _IGNORED_COUNTS:
+            elif tokens.next in _IGNORED_VALUES:
                 tokens.take()
-                literal(tokens)
+                tokens.take()
+                while tokens.accept(","):
+                    tokens.take()
             elif tokens.next in _IGNORED_FLAGS:
                 tokens.take()
             elif tokens.accept(".blocksareclusters"):

@@ -8,7 +8,10 @@ from fencepost.launch.model import Assembly
 from fencepost.ptx.limits import MAX_FILE_CHARACTERS
 from fencepost.ptx.tokens import STRING
 
-_COMMENT_OR_STRING = re.compile(rf"//[^\n]*|/\*[\s\S]*?(?:\*/|\Z)|{STRING}")
+# Source code that the file embeds is as good as a comment.
+_COMMENT_OR_STRING = re.compile(
+    rf"//[^\n]*|/\*[\s\S]*?(?:\*/|\Z)|\.source_begin\s[\s\S]*?(?:\.source_end|\Z)|{STRING}"
+)
 # cuobjdump puts a title, a rule and some settings before each image, and names archive members.
 _BANNER = re.compile(
     r"^(?:Fatbin \w+ code:[ \t]*\n=+[ \t]*\n(?:[A-Za-z][^\n]*\n?)*|member [^\n]*:$)", re.MULTILINE
