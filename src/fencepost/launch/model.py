@@ -82,3 +82,5 @@ class Signature:
     largest_block: Dim3 | None
     cluster: Dim3 | None
     needs_dynamic_shared: bool
+    needs_cluster: bool = False
+    """It reaches into other CTAs, so the size of its cluster matters."""

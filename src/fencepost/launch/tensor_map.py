@@ -1,7 +1,10 @@
 """Tensor maps. The hardware's 128 bytes are opaque, so we choose our own encoding."""
 
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
+
+from fencepost.launch.errors import InputError
 
 MAX_RANK = 5
 MAGIC = 0x70614D54
@@ -33,6 +36,12 @@ INTERLEAVES = ("none", "16b", "32b")
 SWIZZLES = ("none", "32b", "64b", "128b", "128b_atom_32b", "128b_atom_32b_flip_8b", "128b_atom_64b")
 FILLS = ("none", "nan_request_zero_fma")
 
+# The types whose elements are spread out in shared memory, and the swizzles that each allows.
+_PADDED_SWIZZLES = {
+    "16u4_align16b": ("none", "128b", "128b_atom_32b"),
+    "16u6_align16b": ("none", "128b", "128b_atom_32b", "128b_atom_64b"),
+}
+
 
 @dataclass(frozen=True)
 class TensorMap:
@@ -50,6 +59,11 @@ class TensorMap:
     oob_fill: str = "none"
 
     def encode(self) -> bytes:
+        """Raises InputError for arguments that the driver documents as invalid."""
+        for holds, requirement in self._requirements():
+            if not holds:
+                raise InputError(f"invalid tensor map: {requirement}")
+
         def padded(values: tuple[int, ...], filler: int) -> tuple[int, ...]:
             return values + (filler,) * (MAX_RANK - len(values))
 
@@ -66,3 +80,47 @@ class TensorMap:
             *padded(self.box_dim, 1),
             *padded(self.element_strides, 1),
         )
+
+    def _requirements(self) -> Iterator[tuple[bool, str]]:
+        """In order: each may assume that those before it hold."""
+        rank, dims, box = len(self.global_dim), list(self.global_dim), list(self.box_dim)
+        strides, steps = list(self.global_strides), list(self.element_strides)
+        yield 1 <= rank <= MAX_RANK, f"global_dim {dims} must have 1 to {MAX_RANK} entries"
+        yield len(box) == rank, f"box_dim {box} must have {rank} entries, like global_dim"
+        yield len(strides) == rank - 1, f"global_strides {strides} must have {rank - 1} entries"
+        yield len(steps) in (0, rank), f"element_strides {steps} must have {rank} entries"
+        yield all(1 <= n <= 1 << 32 for n in dims), f"global_dim {dims} must be 1 to 2^32"
+        yield all(1 <= n <= 256 for n in box), f"box_dim {box} must be 1 to 256"
+        yield all(1 <= n <= 8 for n in steps), f"element_strides {steps} must be 1 to 8"
+
+        kind, address = self.data_type, self.global_address
+        align = 32 if kind in _PADDED_SWIZZLES or self.interleave == "32b" else 16
+        yield (
+            0 <= address < 1 << 64 and address % align == 0,
+            f"global_address {address:#x} must be aligned to {align} bytes",
+        )
+        yield (
+            all(0 <= n < 1 << 40 and n % align == 0 for n in strides),
+            f"global_strides {strides} must be multiples of {align} bytes, below 2^40",
+        )
+
+        if self.interleave == "none":
+            row = box[0] * ELEMENT_BITS[kind] / 8
+            yield row % 16 == 0, f"a box row of {row:g} bytes must be a multiple of 16"
+            if self.swizzle != "none":
+                span = int(self.swizzle.partition("b")[0])
+                yield row <= span, f"a box row of {row:g} bytes must fit the {span}-byte swizzle"
+        else:
+            yield rank >= 3, "an interleaved tensor must have at least 3 dimensions"
+            yield kind != "16u6_align16b", f"{kind} cannot be interleaved"
+            yield (
+                self.interleave != "32b" or self.swizzle == "32b",
+                "interleave 32b needs swizzle 32b",
+            )
+
+        if kind in _PADDED_SWIZZLES:
+            yield dims[0] % 128 == 0, f"global_dim[0] must be a multiple of 128 for {kind}"
+            yield box[0] == 128, f"box_dim[0] must be 128 for {kind}"
+            yield self.swizzle in _PADDED_SWIZZLES[kind], f"{kind} has no swizzle {self.swizzle}"
+        yield kind != "16u4_align8b" or dims[0] % 2 == 0, f"global_dim[0] must be even for {kind}"
+        yield self.oob_fill == "none" or "float" in kind, f"{kind} has no NaN to fill with"

@@ -1,0 +1,84 @@
+"""Reads and writes users' files: bounded, atomic, and with a cause for each refusal."""
+
+import contextlib
+import io
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from fencepost.launch.errors import InputError
+from fencepost.launch.fields import about, shown, text
+
+MAX_TEXT_BYTES = 256 << 20
+
+_BINARY = (
+    "machine code is not read. Extract its PTX with `cuobjdump -ptx FILE > kernel.ptx`, "
+    "or compile with `nvcc -ptx -lineinfo`"
+)
+_AMD = "AMD assembly and code objects are not read, only NVIDIA's PTX"
+_NOT_READ = {
+    **dict.fromkeys((".cubin", ".fatbin", ".o", ".so", ".a", ".exe", ".dll"), _BINARY),
+    **dict.fromkeys((".s", ".amdgcn", ".hsaco", ".co"), _AMD),
+    ".cu": "CUDA C++ is not read. Compile it with `nvcc -arch=sm_90a -ptx -lineinfo`, "
+    "then run `fencepost check` on the PTX",
+    ".py": "this is a Python program. Use `fencepost run --arch ARCH` for it",
+    ".safetensors": "this holds only buffers. Name the .json launch file beside it",
+}
+
+
+def _refuse_other_formats(path: Path, start: bytes) -> None:
+    """Explains what to do with a file that is neither PTX nor a launch file."""
+    if path.suffix.lower() in _NOT_READ:
+        raise InputError(_NOT_READ[path.suffix.lower()])
+    if start.startswith(b"\x7fELF"):
+        raise InputError(_BINARY)
+    if b".amdgcn_target" in start:
+        raise InputError(_AMD)
+
+
+def read_bytes(path: Path) -> bytes:
+    with about(path), path.open("rb") as file:
+        _refuse_other_formats(path, file.peek())
+        data = file.read(MAX_TEXT_BYTES + 1)
+        if len(data) > MAX_TEXT_BYTES:
+            raise InputError(f"the file is larger than the limit of {MAX_TEXT_BYTES >> 20} MiB")
+        return data
+
+
+def as_text(data: bytes) -> str:
+    # NVRTC and the driver hand out PTX with its terminating NUL, and people save that too.
+    decoded = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read().rstrip("\0\n")
+    if "\0" in decoded:
+        raise InputError("this is not UTF-8 text: it is binary, or was saved as UTF-16")
+    return decoded + "\n"
+
+
+def inside(folder: Path, name: object) -> Path:
+    """The file that a launch file in `folder` calls `name`."""
+    path = folder / text(name).replace("\\", "/")
+    if not Path(os.path.realpath(path)).is_relative_to(folder.resolve()):
+        raise InputError(f"{shown(name)} is outside the launch file's folder")
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    return path
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a draft to write, which takes the place of `path` only once it is complete."""
+    with about(path):
+        if path.is_symlink() or (path.exists() and not path.is_file()):
+            yield path  # such as /dev/stdout, which must stay what it is
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".fencepost-{os.urandom(8).hex()}")
+        try:
+            yield draft
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, content: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(content, encoding="utf-8")
