@@ -1,0 +1,176 @@
+"""The report that people read."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from fencepost.findings.model import Site, SourceLine
+from fencepost.findings.rules import catalogue
+from fencepost.findings.summary import KernelSummary, Origin, ReportedFinding, ReportedGap, Summary
+from fencepost.render.places import focus, label
+from fencepost.render.safety import printable, source_text
+
+MAX_QUOTE = 110
+MAX_KERNEL_NAME = 60
+MAX_LISTED = 6
+_COLOURS = {
+    "error": 31,
+    "faulty": 31,
+    "warning": 33,
+    "inconclusive": 33,
+    "not checked": 33,
+    "clean": 32,
+}
+_HEADLINE = re.compile(rf"^({'|'.join(_COLOURS)})(\[[\w-]+\])?(?=:)", re.MULTILINE)
+
+
+def render_text(summary: Summary) -> str:
+    blocks = [finding_lines(finding, summary) for finding in summary.findings]
+    blocks += [gap_lines(gap) for gap in summary.gaps]
+    blocks.append(closing_lines(summary))
+    return "\n\n".join(joined(block) for block in blocks) + "\n"
+
+
+def joined(lines: Iterable[str]) -> str:
+    return "\n".join(map(printable, lines))
+
+
+def coloured(report: str) -> str:
+    return _HEADLINE.sub(lambda word: f"\x1b[1;{_COLOURS[word[1]]}m{word[0]}\x1b[0m", report)
+
+
+def finding_lines(finding: ReportedFinding, summary: Summary) -> Iterator[str]:
+    rule, origin = catalogue()[finding.rule], finding.origin
+    yield f"{finding.level}[{finding.rule}]: {finding.message}"
+    yield from _sites(finding.sites, origin)
+    if finding.ordered_by:
+        steps = (_mention(site, origin.assembly) for site in finding.ordered_by)
+        yield f"  ordered by: {' -> '.join(steps)}"
+    yield f"  fix: {finding.fix or ' '.join(rule.fix.split())}"
+    if _triton_may_be_at_fault(finding, rule.triton_fixed_in, summary.triton_version):
+        yield (
+            f"  note: Triton before {rule.triton_fixed_in} can cause this in a correct kernel. "
+            f"If it compiled this one, upgrade to {rule.triton_fixed_in} or later"
+        )
+    if finding.other_assemblies:
+        yield f"  also in: {_listing(finding.other_assemblies)}"
+    times = "Once" if finding.count == 1 else f"{finding.count:,} times"
+    launches = _launches(finding.launches, origin)
+    yield f"  {rule.citation}. {times} in {launches}."
+    yield f"  More: fencepost explain {rule.name}"
+
+
+def gap_lines(gap: ReportedGap) -> Iterator[str]:
+    yield f"not checked: {gap.message}"
+    yield from _sites(gap.sites, gap.origin)
+    yield f"  In {_launches(gap.launches, gap.origin)} ({gap.origin.assembly})."
+
+
+def closing_lines(summary: Summary) -> Iterator[str]:
+    for kernel in summary.kernels:
+        if kernel.passed or kernel.invented:
+            yield from _kernel(kernel)
+    for finding in summary.suppressed:
+        assert finding.suppression
+        yield f"suppressed: {finding.suppression} ({finding.suppression.reason})"
+    yield from (f"unused suppression: {each}" for each in summary.unused_suppressions)
+    for reason in summary.shortfalls:
+        yield from f"not checked: {reason}".split("\n")
+    yield verdict_line(summary)
+
+
+def verdict_line(summary: Summary) -> str:
+    errors, warnings = (
+        _count(len(summary.errors), "error"),
+        _count(len(summary.warnings), "warning"),
+    )
+    line = f"{summary.verdict}: {errors} and {warnings} in {_count(summary.launches, 'launch')}"
+    if summary.gpu:
+        line += f" on a simulated {summary.gpu[0]} with {_count(summary.gpu[1], 'SM')}"
+    if summary.suppressed:
+        line += f"; {len(summary.suppressed)} suppressed"
+    if hidden := summary.hidden.total():
+        line += f"; {_count(hidden, 'strict finding')} hidden (--strict shows them)"
+    return line
+
+
+def _sites(sites: Sequence[Site], origin: Origin) -> Iterator[str]:
+    for number, (site, shown) in enumerate(zip(sites, focus(sites), strict=True), start=1):
+        in_assembly = SourceLine(origin.assembly, site.asm_line)
+        instruction = origin.instructions.get(site.asm_line) or site.instruction
+        others = f"  (also lines {_listing(site.other_asm_lines)})" if site.other_asm_lines else ""
+        yield f"  ({number}) {label(shown or in_assembly)}  {site.action or site.instruction}"
+        if not shown:
+            yield f"  {site.asm_line:5} | {_clipped(instruction)}{others}"
+            continue
+        if quote := source_text(shown, origin.assembly):
+            yield f"  {shown.line:5} | {_clipped(quote.strip())}"
+        depth = site.source.index(shown)
+        inner, outer = site.source[:depth][::-1], site.source[depth + 1 :]
+        for relation, frames in (("called from", outer), ("inside", inner)):
+            for frame in frames:
+                quote = _clipped(source_text(frame, origin.assembly).strip())
+                yield f"      {relation} {label(frame)}  {quote}".rstrip()
+        yield f"      {label(in_assembly)}  {_clipped(instruction)}{others}"
+
+
+def _kernel(kernel: KernelSummary) -> Iterator[str]:
+    def mentions(sites: Sequence[Site]) -> str:
+        return _listing(list(dict.fromkeys(_mention(site, kernel.assembly) for site in sites)))
+
+    facts = [kernel.assembly, kernel.target, _count(kernel.launches, "launch")]
+    if kernel.shape:
+        grid, block = (
+            ",".join(map(str, sizes)).removesuffix(",1").removesuffix(",1")
+            for sizes in kernel.shape
+        )
+        facts += [f"grid {grid}", f"block {block}"]
+    yield f"kernel {_clipped(kernel.name, MAX_KERNEL_NAME)} ({', '.join(facts)})"
+    if kernel.invented:
+        yield f"  invented arguments, which only reach results: {_listing(kernel.invented)}"
+    if not kernel.passed:
+        return
+    coverage = kernel.coverage
+    tried = (
+        "this schedule" if coverage.schedules == 1 else f"the {coverage.schedules} schedules tried"
+    )
+    schedules = f"only {tried}" if coverage.schedule_limits else "every schedule"
+    inputs = "only these inputs" if coverage.data_limits else "any input data"
+    yield f"  covers {schedules} and {inputs}"
+    if coverage.schedule_limits:
+        yield f"  the schedule matters at {mentions(coverage.schedule_limits)}"
+        yield "  --schedules N tries more schedules"
+    if coverage.data_limits:
+        yield f"  loaded data matters at {mentions(coverage.data_limits)}"
+    if coverage.never_ran:
+        yield f"  never ran: {mentions(coverage.never_ran)}"
+
+
+def _triton_may_be_at_fault(finding: ReportedFinding, fixed_in: str, in_use: str) -> bool:
+    def release(version: str) -> list[int]:
+        return [int(number) for number in re.findall(r"\d+", version)[:3]]
+
+    from_python = any(line.file.endswith(".py") for site in finding.sites for line in site.source)
+    return from_python and finding.level == "error" and release(in_use) < release(fixed_in)
+
+
+def _mention(site: Site, assembly: str) -> str:
+    place = site.source[-1] if site.source else SourceLine(assembly, site.asm_line)
+    return f"{site.instruction} ({label(place)})"
+
+
+def _launches(count: int, origin: Origin) -> str:
+    return f"{_count(count, 'launch')} of {_clipped(origin.kernel, MAX_KERNEL_NAME)}"
+
+
+def _count(number: int, noun: str) -> str:
+    plural = "es" if noun.endswith("ch") else "s"
+    return f"{number:,} {noun}{'' if number == 1 else plural}"
+
+
+def _listing(items: Sequence[object]) -> str:
+    more = f" and {len(items) - MAX_LISTED} more" if len(items) > MAX_LISTED else ""
+    return ", ".join(map(str, items[:MAX_LISTED])) + more
+
+
+def _clipped(text: str, most: int = MAX_QUOTE) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."
