@@ -1,0 +1,158 @@
+"""The Python API. The command is a thin face over it, and it over `check_launch`."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from fencepost import engine
+from fencepost.findings.model import LaunchResult
+from fencepost.launch import fields
+from fencepost.launch.architectures import Architecture, find_architecture
+from fencepost.launch.build import build_launch, choose_kernels, invented_arguments, no_such_kernel
+from fencepost.launch.description import Description
+from fencepost.launch.errors import InputError
+from fencepost.launch.inputs import find_inputs, read_input
+from fencepost.launch.model import DEFAULT_SMS, Assembly, Launch
+from fencepost.launch.saving import LaunchFolder, follow_pointers
+from fencepost.launch.settings import Settings
+from fencepost.options import Options, load_options
+from fencepost.render.progress import announce_compilation, progress_bar
+from fencepost.render.report import Report
+from fencepost.render.safety import printable_lines
+
+__all__ = ["Device", "InputError", "Report", "check", "check_files", "check_launch", "device"]
+
+Shape = int | Sequence[int] | str
+
+
+def check_launch(
+    launch: Launch, settings: Settings, report: Report, invented: Iterable[int] = ()
+) -> LaunchResult:
+    """Runs `launch`, updating its buffers, and adds what it finds to `report`."""
+    announce_compilation()
+    with progress_bar(launch.kernel) as progress:
+        result = engine.run_launch(launch, settings, progress)
+    report.add(result, launch.assembly.text, invented)
+    return result
+
+
+def check(
+    *paths: str | os.PathLike[str],
+    kernel: str | None = None,
+    grid: Shape | None = None,
+    block: Shape | None = None,
+    cluster: Shape | None = None,
+    smem: int | None = None,
+    args: Mapping[int, object] | Sequence[object] | None = None,
+    **options: object,
+) -> Report:
+    """Checks PTX files, launch files and folders of them, as `fencepost check` does.
+
+    NumPy arrays among `args` receive the kernel's results. Raises InputError for bad input.
+    """
+    launch = {"kernel": kernel, "grid": grid, "block": block, "cluster": cluster, "smem": smem}
+    report = check_files(map(Path, paths), launch | {"args": args}, load_options(**options))
+    if report.rejected:
+        raise InputError("\n".join(report.rejected))
+    return report
+
+
+def check_files(paths: Iterable[Path], given: Mapping[str, object], options: Options) -> Report:
+    """Goes on past a bad file, which it lists in the report's `rejected`."""
+    wanted = Description().updated(given).kernel
+    report = Report(options)
+    passed_over: dict[str, None] = {}
+
+    @contextmanager
+    def going_on(file: Path) -> Iterator[None]:
+        try:
+            with fields.about(file):
+                yield
+        except InputError as error:
+            report.reject(error)
+
+    for file in [file for path in paths for file in find_inputs(path)]:
+        with going_on(file):
+            assembly, described = read_input(file)
+            description = described.updated(given)
+            names = choose_kernels(engine.kernel_names(assembly), described.kernel)
+            if wanted and not any(wanted in name for name in names):
+                passed_over |= dict.fromkeys(names)
+                continue
+            for name in choose_kernels(names, wanted, only_one=bool(description.args)):
+                with going_on(file):
+                    _check_kernel(assembly, name, description, options, report)
+    if passed_over and not report.launches and not report.rejected:
+        raise no_such_kernel(wanted, passed_over)
+    return report
+
+
+def _check_kernel(
+    assembly: Assembly, kernel: str, description: Description, options: Options, report: Report
+) -> None:
+    signature = engine.signature(assembly, kernel)
+    launch = build_launch(assembly, signature, description)
+    if isinstance(options.sms, int):
+        launch = replace(launch, sms=options.sms)
+    elif options.sms:
+        launch = replace(launch, sms=find_architecture(signature.target).real_sms)
+    invented = invented_arguments(signature, description)
+    result = check_launch(launch, options.settings, report, invented)
+    sys.stderr.write(printable_lines(result.printed))
+
+
+class Device:
+    """A simulated GPU. `report` covers every launch so far, and may be replaced with a new one."""
+
+    def __init__(self, architecture: Architecture, options: Options) -> None:
+        self.architecture = architecture
+        self.options = options
+        self.sms = (
+            architecture.real_sms if options.sms == "real" else int(options.sms or DEFAULT_SMS)
+        )
+        self.report = Report(options)
+        self._folder = LaunchFolder(options.save) if options.save else None
+        self._last_written: frozenset[int] = frozenset()
+
+    @contextmanager
+    def activated(self) -> Iterator[None]:
+        """Inside, Triton's launches come to this device."""
+        from fencepost.capture import simulated_gpu
+
+        every_config = self.options.configs == "all"
+        self._describe_in_report()
+        with simulated_gpu(self.architecture, self.sms, self.launch, every_config=every_config):
+            yield
+
+    def launch(self, launch: Launch) -> None:
+        self._describe_in_report()
+        if launch.overlaps_previous:
+            launch = replace(launch, dependent_buffers=self._last_written)
+        try:
+            with self._folder.recording(launch) if self._folder else nullcontext(launch) as launch:
+                if self.options.no_execute:
+                    follow_pointers(launch)
+                    self.report.not_executed += 1
+                    return
+                result = check_launch(launch, self.options.settings, self.report)
+        except InputError as error:
+            # The program may swallow the exception, but the launch was still not checked.
+            self.report.reject(error)
+            raise
+        self._last_written = result.written
+        sys.stdout.write(result.printed)
+
+    def _describe_in_report(self) -> None:
+        self.report.gpu = self.architecture.name, self.sms
+        self.report.triton_version = getattr(sys.modules.get("triton"), "__version__", "")
+
+
+@contextmanager
+def device(arch: str, **options: object) -> Iterator[Device]:
+    """Inside, Triton and Gluon kernels run on the CPU and are checked."""
+    gpu = Device(find_architecture(str(arch)), load_options(**options))
+    with gpu.activated():
+        yield gpu

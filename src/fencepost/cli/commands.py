@@ -1,0 +1,219 @@
+"""Commands and their options. Each imports what it needs itself, so that `--help` is quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fencepost.launch import fields
+from fencepost.launch.errors import InputError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+_STATUS = (
+    "Exit status, the first that applies: 2 bad usage or unreadable input; 1 errors found; "
+    "4 the program under `run` failed; 3 inconclusive; 0 no error."
+)
+
+
+def _option(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+Format = Annotated[str | None, _option("FORMAT", "text, json, sarif or github.", "--format")]
+Output = Annotated[
+    str | None, _option("FILE", "Write the report here too. The text report still shows.")
+]
+FailOn = Annotated[str | None, _option("LEVEL", "error (the default) or warning.")]
+Strict = Annotated[
+    bool | None,
+    typer.Option(help="Show strict findings, as warnings.", show_default=False),
+]
+StrictRule = Annotated[list[str] | None, _option("RULE", "The same for one rule. Repeatable.")]
+Sms = Annotated[
+    str | None,
+    _option("N|real", "SMs of the simulated GPU. Few by default, so that persistent kernels loop."),
+]
+Schedules = Annotated[
+    str | None, _option("N", "Try N seeded schedules where one run cannot cover them all.")
+]
+MaxSteps = Annotated[
+    str | None, _option("N", "Give up on a cluster after N warp instructions without progress.")
+]
+Kernel = Annotated[str | None, _option("NAME", "The kernel's name, or a part of it.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("fencepost", version("fencepost"))
+        raise typer.Exit
+
+
+@app.callback(epilog=_STATUS)
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Run compiled GPU kernels on a CPU, and find missing fences, races and deadlocks."""
+
+
+@app.command(epilog=_STATUS)
+def check(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH", help="KERNEL.ptx, a launch file or a folder.")
+    ],
+    kernel: Kernel = None,
+    grid: Annotated[str | None, _option("X[,Y,Z]", "In CTAs. One cluster by default.")] = None,
+    block: Annotated[str | None, _option("X[,Y,Z]", "By default .reqntid, else .maxntid.")] = None,
+    cluster: Annotated[str | None, _option("X[,Y,Z]", "By default .reqnctapercluster.")] = None,
+    smem: Annotated[str | None, _option("BYTES", "Dynamic shared memory.")] = None,
+    arg: Annotated[
+        list[str] | None,
+        _option("INDEX=VALUE", "An argument, counted from 0: a number, or @FILE.npy. Repeatable."),
+    ] = None,
+    format: Format = None,
+    output: Output = None,
+    fail_on: FailOn = None,
+    strict: Strict = None,
+    strict_rule: StrictRule = None,
+    sms: Sms = None,
+    schedules: Schedules = None,
+    max_steps: MaxSteps = None,
+) -> None:
+    """Check PTX files, launch files, or folders of them."""
+    from fencepost.api import check_files
+    from fencepost.cli.output import conclude, prepare_output
+    from fencepost.options import load_options
+
+    options = load_options(
+        format=format,
+        output=output,
+        fail_on=fail_on,
+        strict=strict,
+        strict_rule=strict_rule or None,
+        sms=sms,
+        schedules=schedules,
+        max_steps=max_steps,
+    )
+    prepare_output(options)
+    launch = {"kernel": kernel, "grid": grid, "block": block, "cluster": cluster, "smem": smem}
+    report = check_files(paths, launch | {"args": _arguments(arg or [])}, options)
+    conclude(report, options, sys.stdout)
+
+
+def _arguments(assignments: list[str]) -> dict[str, object]:
+    for assignment in assignments:
+        if "=" not in assignment:
+            raise InputError(f"--arg {assignment}: expected INDEX=VALUE, as in --arg 3=256")
+    with fields.about("--arg"):
+        return fields.without_repeats([each.partition("=")[::2] for each in assignments])
+
+
+@app.command(epilog=_STATUS, context_settings={"allow_interspersed_args": False})
+def run(
+    program: Annotated[
+        list[str],
+        typer.Argument(metavar="PROGRAM", help="SCRIPT.py or -m MODULE, then its arguments."),
+    ],
+    arch: Annotated[str, _option("ARCH", "The GPU to simulate, such as sm_90a or B200.", "--arch")],
+    module: Annotated[bool, typer.Option("-m", help="Run a module, as `python -m` does.")] = False,
+    save: Annotated[str | None, _option("DIR", "Write each launch as a launch file.")] = None,
+    no_execute: Annotated[
+        bool | None,
+        typer.Option("--no-execute", help="Only save the launches.", show_default=False),
+    ] = None,
+    configs: Annotated[
+        str | None, _option("all|first", "Which configs of an autotuned kernel to check.")
+    ] = None,
+    format: Format = None,
+    output: Output = None,
+    fail_on: FailOn = None,
+    strict: Strict = None,
+    strict_rule: StrictRule = None,
+    sms: Sms = None,
+    schedules: Schedules = None,
+    max_steps: MaxSteps = None,
+) -> None:
+    """Run a Triton or Gluon program on a simulated GPU.
+
+    Options come before the program. The report goes to standard error.
+    """
+    from fencepost.api import Device
+    from fencepost.capture import run_program
+    from fencepost.cli.output import conclude, prepare_output
+    from fencepost.launch.architectures import find_architecture
+    from fencepost.options import load_options
+
+    options = load_options(
+        format=format,
+        output=output,
+        fail_on=fail_on,
+        strict=strict,
+        strict_rule=strict_rule or None,
+        sms=sms,
+        schedules=schedules,
+        max_steps=max_steps,
+        configs=configs,
+        save=save,
+        no_execute=no_execute,
+    )
+    gpu = Device(find_architecture(arch), options)
+    if not module:
+        _require_script(Path(program[0]))
+    prepare_output(options)
+    stderr = sys.stderr  # the program may replace it
+    try:
+        with gpu.activated():
+            gpu.report.program_status = run_program(program, as_module=module)
+    except InputError as error:
+        gpu.report.reject(error)
+    conclude(gpu.report, options, stderr)
+
+
+def _require_script(path: Path) -> None:
+    with fields.about(path), path.open("rb") as file:
+        if path.suffix.lower() in (".ptx", ".json"):
+            raise InputError("`run` takes a Python program. Use `fencepost check` for this file")
+        if path.suffix.lower() == ".cu" or file.peek().startswith(b"\x7fELF"):
+            raise InputError(
+                "`run` takes Python programs, not CUDA C++ or binaries. Get the PTX with "
+                "`nvcc -ptx -lineinfo` or `cuobjdump -ptx`, and use `fencepost check`"
+            )
+
+
+@app.command()
+def init(
+    assembly: Annotated[Path, typer.Argument(metavar="KERNEL.ptx")],
+    kernel: Kernel = None,
+    output: Annotated[
+        Path | None, _option("FILE", "By default KERNEL.launch.json, beside the PTX.")
+    ] = None,
+) -> None:
+    """Write a launch file to fill in."""
+    from fencepost.cli.template import write_template
+    from fencepost.render.safety import printable_lines
+
+    print(printable_lines(write_template(assembly, kernel, output)))
+
+
+@app.command()
+def explain(rule: Annotated[str | None, typer.Argument(metavar="RULE")] = None) -> None:
+    """Explain a rule, or list them all."""
+    from fencepost.findings.rules import catalogue
+    from fencepost.render import explanation
+
+    if rule is None:
+        print(explanation.list_rules(), end="")
+    else:
+        name = fields.choice(rule.rpartition("[")[2].rstrip("]:"), catalogue())
+        print(explanation.explain(catalogue()[name]), end="")

@@ -1,0 +1,39 @@
+"""Delivers a report where the options say, and exits with its status."""
+
+import os
+import sys
+from typing import NoReturn, TextIO
+
+from fencepost.launch import fields
+from fencepost.launch.errors import InputError
+from fencepost.launch.files import write_text
+from fencepost.options import Options
+from fencepost.render.report import RENDERERS, Report
+from fencepost.render.text import coloured
+
+
+def prepare_output(options: Options) -> None:
+    """Finds a bad destination before a long run, not after it."""
+    if options.output:
+        with fields.about(options.output):
+            options.output.parent.mkdir(parents=True, exist_ok=True)
+            if options.output.is_dir():
+                raise InputError("--output needs a file, and this is a folder")
+
+
+def conclude(report: Report, options: Options, stream: TextIO) -> NoReturn:
+    shown = options.format or "text"
+    if options.output:
+        implied = options.output.suffix.lower().removeprefix(".")
+        written = options.format or (implied if implied in RENDERERS else "text")
+        write_text(options.output, report.render(written))
+        shown = "text"
+    if report.rejected and not report.launches:
+        raise InputError("\n".join(report.rejected))
+    text = report.render(shown)
+    if shown == "text" and stream.isatty() and not os.environ.get("NO_COLOR"):
+        text = coloured(text)
+    sys.stdout.flush()  # so that the report follows the program's output in a shared log
+    stream.write(text)
+    stream.flush()
+    sys.exit(report.exit_status)

@@ -1,0 +1,140 @@
+"""`fencepost init`: a launch file with a null for each value that a kernel needs."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from fencepost import engine
+from fencepost.findings.model import SourceLine
+from fencepost.launch import fields, scalars
+from fencepost.launch.build import choose_kernels, must_be_given
+from fencepost.launch.errors import InputError
+from fencepost.launch.files import as_text, read_bytes, write_text
+from fencepost.launch.inputs import VERSION, VERSION_KEY
+from fencepost.launch.model import Assembly, Dim3, Parameter, Signature
+from fencepost.launch.tensor_map import ENCODING
+from fencepost.ptx.calls import inline_calls
+from fencepost.ptx.operands import reads, writes
+from fencepost.ptx.parser import parse
+from fencepost.ptx.syntax import Address, Instruction, Symbol
+from fencepost.render.places import label
+from fencepost.render.safety import source_text
+
+_DEFAULTS = {
+    "pointer": 'optional: null points to invented data, {"buffer": "NAME"} to one of "buffers"',
+    "data": "optional: it only reaches results, and null invents a value",
+    "unused": "never used",
+}
+
+
+@dataclass
+class _Field:
+    """A part of a parameter that the kernel loads."""
+
+    type: str
+    user: Instruction
+    """The first instruction to use the loaded value."""
+
+
+def write_template(path: Path, kernel: str | None, output: Path | None) -> str:
+    """Returns what to tell the user."""
+    output = output or path.with_suffix(".launch.json")
+    with fields.about(path):
+        assembly = Assembly(as_text(read_bytes(path)), str(path))
+        (name,) = choose_kernels(engine.kernel_names(assembly), kernel, only_one=True)
+    with fields.about(output):
+        if output.exists():
+            raise InputError("it exists already. Remove it, or name another file with --output")
+        if not path.resolve().is_relative_to(output.parent.resolve()):
+            raise InputError("a launch file must lie in its assembly's folder, or in one above it")
+    relative = path.resolve().relative_to(output.parent.resolve()).as_posix()
+    document = {VERSION_KEY: VERSION, "assembly": relative, "kernel": name}
+    document |= _blanks(assembly, engine.signature(assembly, name))
+    write_text(output, _compact(json.dumps(document, indent=2, ensure_ascii=False)) + "\n")
+    return f"Wrote {output}. Fill in what is marked as needed, then run: fencepost check {output}"
+
+
+def _compact(text: str) -> str:
+    """Puts each table of one entry on one line."""
+    return re.sub(r"\{\n *([^\n]*[^{\n])\n *\}", r"{\1}", text)
+
+
+def _blanks(assembly: Assembly, signature: Signature) -> dict[str, object]:
+    def shape(what: str, declared: Dim3 | None, otherwise: str) -> str:
+        return f"{what}; " + (
+            f"null means {list(declared)}, as declared" if declared else otherwise
+        )
+
+    block = signature.required_block or signature.largest_block
+    notes = {
+        "grid": "CTAs, as [X, Y, Z]; null means one cluster",
+        "block": shape("threads in a CTA", block, "needed"),
+        "cluster": shape(
+            "CTAs in a cluster",
+            signature.cluster,
+            "needed" if signature.needs_cluster else "null means 1",
+        ),
+        "smem": "bytes of dynamic shared memory; "
+        + ("needed" if signature.needs_dynamic_shared else "never used"),
+    }
+    document: dict[str, object] = {}
+    for key, note in notes.items():
+        document |= {f"{fields.COMMENT} {key}": note, key: None}
+    arguments: dict[str, object] = {}
+    loaded = _loaded_fields(assembly, signature.name)
+    for index, parameter in enumerate(signature.parameters):
+        note, blank = _argument(parameter, loaded[index], assembly.name)
+        arguments |= {f"{fields.COMMENT} {index}": f"{parameter.type}, {note}", str(index): blank}
+    return document | {"args": arguments, "buffers": {}}
+
+
+def _argument(parameter: Parameter, loaded: dict[int, _Field], assembly: str) -> tuple[str, object]:
+    def use(field: _Field) -> str:
+        place = (*field.user.source, SourceLine(assembly, field.user.line))[0]
+        return f"used at {label(place)}  {source_text(place, assembly).strip()}".rstrip()
+
+    first_use = [use(field) for field in loaded.values()][:1]
+    if not must_be_given(parameter):
+        return "; ".join([_DEFAULTS[parameter.role], *first_use]), None
+    if parameter.type in scalars.TYPES:
+        return "; ".join(["needed", *first_use]), None
+    if not loaded and parameter.size == ENCODING.size:
+        return "needed", {"tensor_map": dict.fromkeys(("data_type", "box_dim", "swizzle"))}
+    members: dict[str, object] = {}
+    for offset, field in sorted(loaded.items()):
+        members |= {f"{fields.COMMENT} {offset}": use(field), str(offset): {field.type: None}}
+    note = (
+        'needed, by byte offset. Write "pointer" for a field that is an address, '
+        'and add {"tensor_map": ...} at the offset of each tensor map'
+    )
+    return note, {"struct": members} if members else None
+
+
+def _loaded_fields(assembly: Assembly, kernel: str) -> list[dict[int, _Field]]:
+    """For each parameter, what `ld.param` reads of it, by offset."""
+    module = parse(assembly)
+    function = inline_calls(module, module.functions[kernel])
+    loaded: dict[str, dict[int, _Field]] = {each.name: {} for each in function.parameters}
+    addresses: dict[str, Symbol] = {}
+    unused: dict[str, _Field] = {}
+    for instruction in function.body:
+        if not isinstance(instruction, Instruction):
+            continue
+        for register in reads(instruction):
+            if field := unused.pop(register.name, None):
+                field.user = instruction
+        source = instruction.operands[1] if instruction.operands[1:] else None
+        if instruction.opcode == "mov" and isinstance(source, Symbol):
+            addresses |= {register.name: source for register in writes(instruction)}
+        if instruction.opcode == "ld" and isinstance(source, Address) and source.base:
+            base = (
+                source.base if isinstance(source.base, Symbol) else addresses.get(source.base.name)
+            )
+            scalar = instruction.mnemonic.rpartition(".")[2]
+            if base and base.name in loaded and scalar in scalars.TYPES:
+                for position, register in enumerate(writes(instruction)):
+                    offset = base.offset + source.offset + position * scalars.size_of(scalar)
+                    field = _Field(scalar, instruction)
+                    unused[register.name] = loaded[base.name].setdefault(offset, field)
+    return list(loaded.values())
