@@ -23,7 +23,7 @@ _PLACEMENT = ("%smid", "%warpid")
 
 class Dataflow:
     def __init__(self, body: Body, variables: Iterable[Variable] = ()) -> None:
-        """`variables` are the module's: all of its extern shared arrays are one memory."""
+        """Give the module's and the kernel's `variables`: extern shared arrays are one memory."""
         self._body, self._variables = body, tuple(variables)
 
     def steers(self, instruction: Instruction) -> bool:

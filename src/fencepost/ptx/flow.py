@@ -10,7 +10,8 @@ from fencepost.ptx.syntax import Group, Instruction, Label, Register
 Body = Sequence[Instruction | Label]
 
 EXITS = ("ret", "exit", "trap")
-_ENDS_BLOCK = frozenset((*EXITS, "bra", "brx"))
+_JUMPS = ("bra", "brx")
+_ENDS_BLOCK = frozenset(EXITS + _JUMPS)
 # An arranged body may be edited and arranged again, so new labels never repeat.
 _label_numbers = count()
 
@@ -34,7 +35,7 @@ class Block:
 
 
 def branch_targets(instruction: Instruction) -> list[Label]:
-    if instruction.opcode not in ("bra", "brx"):
+    if instruction.opcode not in _JUMPS:
         return []
     target = instruction.operands[-1]
     items = target.items if isinstance(target, Group) else (target,)
@@ -82,8 +83,13 @@ def arrange(body: Body) -> list[Instruction | Label]:
     for index, item in enumerate(layout.order):
         if not isinstance(item, LoopEnd):
             order.append(item)
-        elif layout.back_edges[item.header] != layout.order[index - 1 : index]:
-            order.append(_add_latch(blocks, falls_to, item.header, layout.back_edges[item.header]))
+            continue
+        sources, last_block = layout.back_edges[item.header], order[-1]
+        jumps_twice = falls_to.get(last_block) == item.header and blocks[last_block].ends_in(
+            *_JUMPS
+        )
+        if sources != layout.order[index - 1 : index] or jumps_twice:
+            order.append(_add_latch(blocks, falls_to, item.header, sources))
     arranged = _link(blocks, order, falls_to, final)
     last = arranged[-1]
     if not isinstance(last, Instruction) or last.opcode != "ret" or last.guard:

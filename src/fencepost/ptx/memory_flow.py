@@ -27,7 +27,7 @@ class MemoryFlow:
     def __init__(self, graph: ValueGraph, variables: Iterable[Variable]) -> None:
         self._graph = graph
         dynamic = [v.name for v in variables if v.space == "shared" and v.is_extern]
-        self._origins = Origins(graph, dict.fromkeys(dynamic, dynamic[0]))
+        self._origins = Origins(graph, dict.fromkeys(dynamic, "dynamic shared memory"))
         self._generic_spaces = {
             space
             for instruction in graph.instructions

@@ -59,9 +59,12 @@ class _Parser:
         """The unique names of variables that other modules can see."""
         self._module_names, self._inner_names = UniqueNames(), UniqueNames()
         self._initializers = Initializers()
+        self._aliases: dict[str, str] = {}
 
     def finish(self) -> Module:
         self.module.variables = list(self._variables.values())
+        for alias, name in self._aliases.items():
+            self.module.functions[alias] = self.module.functions[name]
         return self.module
 
     def parse(self, tokens: Tokens) -> None:
@@ -221,7 +224,8 @@ class _Parser:
         alias = tokens.name()
         tokens.expect(",")
         name = tokens.name()
-        if name not in self.module.functions:
-            raise ParseError(f"the function {quote(name)} is not declared")
-        self._scope.names[alias] = self.module.functions[alias] = self.module.functions[name]
+        for function in (alias, name):
+            if function not in self.module.functions:
+                raise ParseError(f"the function {quote(function)} is not declared")
+        self._aliases[alias] = name
         tokens.expect(";")

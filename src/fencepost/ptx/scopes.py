@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from fencepost.ptx.limits import MAX_NESTING, MAX_REGISTERS
+from fencepost.ptx.operands import CARRY
 from fencepost.ptx.syntax import Function, Group, Operand, Register, Variable
 from fencepost.ptx.tokens import ParseError, quote
 
@@ -60,7 +61,7 @@ class Scope:
         return None
 
     def _register(self, name: str, type: str, components: int) -> Register | Group:
-        name += self.suffix
+        name += self.suffix or "#" * (name == CARRY.name)
         if components == 1:
             return Register(name, type)
         return Group(tuple(Register(f"{name}.{index}", type) for index in range(components)))
