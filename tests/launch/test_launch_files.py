@@ -1,7 +1,9 @@
 import contextlib
 import json
 import random
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -173,6 +175,20 @@ def test_other_formats_get_advice(tmp_path, name, content, advice):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=f"{name}: .*{advice}"):
         read_input(tmp_path / name)
+
+
+def test_the_manuals_example(typed):
+    manual = (Path(__file__).parents[2] / "docs/launch-files.md").read_text()
+    example = json.loads(re.search(r"```json\n(.*?)```", manual, re.DOTALL)[1])
+    assembly, description = read_input(typed(example, assembly="k.ptx"))
+    parameters = [("b8[128]", 128), ("b8[24]", 24), ("u32", 4)]
+    parameters = [Parameter("p", kind, size, "steers") for kind, size in parameters]
+    launch = build_launch(assembly, replace(SIGNATURE, parameters=parameters), description)
+    assert [each.name for each in launch.buffers] == [
+        "offsets",
+        "argument 0",
+        "argument 1, offset 8",
+    ]
 
 
 def test_a_triton_cache_supplies_shared_memory(tmp_path):
