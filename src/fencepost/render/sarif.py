@@ -74,7 +74,7 @@ def _result(finding: ReportedFinding, summary: Summary) -> Json:
         "level": finding.level,
         "message": _message(joined([finding.message, *details])),
         "locations": locations[-1:],
-        "relatedLocations": [each | {"id": n} for n, each in enumerate(locations[:-1], start=1)],
+        "relatedLocations": locations[:-1],
         "occurrenceCount": finding.count,
     }
     if finding.suppression:
@@ -87,13 +87,15 @@ def _locations(sites: tuple[Site, ...], assembly: str) -> list[Json]:
         scheme = "file://" if Path(file).is_absolute() else ""
         return scheme + quote(file, errors="replace")
 
+    placed = zip(sites, repository_places(sites, assembly), strict=True)
     return [
         {
+            "id": number,
             "physicalLocation": {
                 "artifactLocation": {"uri": uri(place.file)},
                 "region": {"startLine": max(place.line, 1)},
             },
             "message": _message(site.action or site.instruction),
         }
-        for site, place in zip(sites, repository_places(sites, assembly), strict=True)
+        for number, (site, place) in enumerate(placed, start=1)
     ]
