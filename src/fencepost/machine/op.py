@@ -7,9 +7,11 @@ ALL_LANES = (1 << LANES) - 1
 
 # What an op's function returns.
 NEXT = 0
-BLOCKED = 1  # try it again later
-MOVED = 2  # it has set the warp's position itself
-STOP = 3  # the launch cannot go on
+JUMP = 1  # to the op's target
+BLOCKED = 2  # try again later
+GATHER = 3  # try again when more lanes of the warp have come
+EXIT = 4
+STOP = 5  # the launch cannot go on
 
 
 class Op(Struct):
@@ -17,6 +19,7 @@ class Op(Struct):
 
     run: int  # the address of a native (warp, op, lanes) -> NEXT, BLOCKED...
     next: "Op"
+    target: "Op"
     guard: int  # the lanes that run it are `registers[guard] ^ guard_flip`
     guard_flip: int
     site: int  # the instruction that it came from

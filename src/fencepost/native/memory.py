@@ -130,7 +130,10 @@ class _Member:
     def __get__(self, struct: Any, owner: type) -> Any:
         offset, kind = layout(owner).fields[self.name]
         if issubclass(kind, Pointer):
-            return view(kind, ctypes.c_int64.from_address(struct.address + offset).value)
+            address = ctypes.c_int64.from_address(struct.address + offset).value
+            owner_of_memory = struct.__dict__.get(self.name)
+            is_current = owner_of_memory is not None and owner_of_memory.address == address
+            return owner_of_memory if is_current else view(kind, address)
         return kind.from_address(struct.address + offset).value
 
     def __set__(self, struct: Any, value: Any) -> None:

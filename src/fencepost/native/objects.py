@@ -57,7 +57,7 @@ def _new_target() -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(*_cpu(), opt=2, reloc="pic", codemodel="small")
+    return target.create_target_machine(*_cpu(), opt=2, jit=True)  # any distance between objects
 
 
 _target = functools.cache(_new_target)

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from fencepost.machine.lanewise import Compute, Slot, lanewise_op
-from fencepost.machine.op import Op
+from fencepost.machine.op import ALL_LANES, Op
 from fencepost.native.function import Compiled
-from fencepost.native.vector import BOOL, Kind
+from fencepost.native.vector import BOOL, U8, U32, U64, Kind
 from fencepost.ptx.syntax import (
     Address,
     Discard,
+    Function,
     Group,
     Immediate,
     Instruction,
@@ -31,17 +32,23 @@ class UnsupportedError(Exception):
 class Storage(Protocol):
     """Where a kernel's values are in the register file."""
 
+    kernel: Function
+    tracked: dict[str, int]  # numbers the registers that a wgmma may own
+
     def register(self, register: Register) -> int: ...
     def constant(self, value: int, bits: int) -> int: ...
     def preset(self, operand: Special | Symbol, bits: int) -> int: ...
     def scratch(self, bits: int, number: int = 0) -> int: ...
+    def space_of(self, symbol: Symbol) -> str: ...
+    def is_read(self, register: Register) -> bool: ...
 
 
 class Decoding:
     """A family takes the modifiers that it honours. Any left make the instruction unsupported."""
 
-    def __init__(self, instruction: Instruction, storage: Storage, target: str) -> None:
-        self.instruction, self.storage, self.target = instruction, storage, target
+    def __init__(self, instruction: Instruction, storage: Storage, features: set[str]) -> None:
+        self.instruction, self.storage = instruction, storage
+        self.features = features  # what the kernel uses, so that others pay nothing for it
         self.opcode, self.operands = instruction.opcode, instruction.operands
         self.modifiers = list(instruction.modifiers)
         self.ops: list[Op] = []
@@ -79,6 +86,21 @@ class Decoding:
             case Group(items=(only,)):
                 return self.slot(only, kind)
         raise UnsupportedError("one of its operands has a form that we do not know")
+
+    def word(self, operand: Operand) -> int:
+        """The register of a 32-bit operand."""
+        if isinstance(operand, Register) and type_bits(operand.type) not in (8, 16, 32):
+            raise UnsupportedError(f"{operand.name} is not a 32-bit register")
+        return self.slot(operand, U8 if isinstance(operand, Register) else U32).register
+
+    def wide(self, operand: Operand) -> int:
+        """The register of a 64-bit operand."""
+        return self.slot(operand, U64).register
+
+    def predicate(self, operand: Operand) -> tuple[int, int]:
+        """Its register, and the bits to flip in it."""
+        slot = self.slot(operand, BOOL)
+        return slot.register, ALL_LANES if slot.negated else 0
 
     def emit(self, function: Compiled[..., int], op: AnyOp) -> AnyOp:
         op.run = function.address

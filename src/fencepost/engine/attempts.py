@@ -1,0 +1,122 @@
+"""One attempt at a launch, from its first instruction to what it claims."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from fencepost.findings.model import Coverage, Gap
+from fencepost.launch.model import Launch
+from fencepost.machine.execution import Execution, Plan, Progress
+from fencepost.machine.scheduler import ENDLESS, OUT_OF_SLOTS, REPLAY, STALLED
+from fencepost.ordering.facts import in_order
+from fencepost.ptx.families.host_calls import FAIL, PRINT, Console
+from fencepost.ptx.kernel import Code, Kernel
+from fencepost.ptx.verdicts.coverage import coverage, running_loops, sites_that_ran, why_it_stopped
+from fencepost.ptx.verdicts.facts import claims_for
+from fencepost.ptx.verdicts.scene import Claim, Scene
+from fencepost.ptx.verdicts.stalls import explain_stall
+
+FIRST_SLOT_CAPACITY = 32
+
+# What earlier launches of a kernel had to start again for.
+_learned: WeakKeyDictionary[Kernel, tuple[int, frozenset[int]]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    claims: list[Claim]
+    gaps: list[Gap]
+    coverage: Coverage
+    steps: int
+    written: frozenset[int]
+    printed: str
+
+
+class Attempts:
+    """Executes one launch as often as it takes, each time from the same memory."""
+
+    def __init__(
+        self, kernel: Kernel, launch: Launch, max_steps: int, progress: Progress | None
+    ) -> None:
+        self.kernel, self.launch, self.progress = kernel, launch, progress
+        parameters = kernel.layout.parameter_buffer(kernel.function, launch.arguments)
+        self.buffers = [*launch.buffers, parameters, *kernel.layout.module_buffers()]
+        capacity = FIRST_SLOT_CAPACITY if "agents" in kernel.code.features else 0
+        self.plan = Plan(max_steps, *_learned.get(kernel, (capacity, frozenset())))
+
+    @contextlib.contextmanager
+    def execute(self, code: Code | None = None, **changes: Any) -> Iterator[Scene]:
+        """Leaves memory as the kernel wrote it, unless the caller undoes that."""
+        kernel, program = self.kernel, (code or self.kernel.code).program
+        while True:
+            plan, console = dataclasses.replace(self.plan, **changes), Console()
+            sites, shared = len(kernel.instructions), kernel.layout.static_shared_bytes
+            with Execution(program, sites, self.launch, self.buffers, shared, plan) as execution:
+                execution.host_calls |= {PRINT: console.print, FAIL: console.fail}
+                if execution.finish(self.progress) not in (REPLAY, OUT_OF_SLOTS):
+                    yield Scene(kernel, execution, console)
+                    return
+                execution.undo()
+                self._widen_plan(execution)
+
+    def _widen_plan(self, execution: Execution) -> None:
+        capacity, tracked = self.plan.slot_capacity, self.plan.tracked
+        if execution.status == OUT_OF_SLOTS:
+            capacity = max(2 * capacity, FIRST_SLOT_CAPACITY)
+        else:
+            # A second surprise suggests that more will follow.
+            is_enough = not tracked
+            regions = [r for r in execution.regions if r.is_written or not is_enough]
+            tracked |= {region.number for region in regions}
+        self.plan = dataclasses.replace(self.plan, slot_capacity=capacity, tracked=tracked)
+        _learned[self.kernel] = capacity, tracked
+
+
+def outcome_of(scene: Scene) -> Outcome:
+    execution = scene.execution
+    claims = [claim for fact in in_order(scene.run.facts) for claim in claims_for(scene, fact)]
+    ending = explain_stall(scene) if execution.status == STALLED else why_it_stopped(scene)
+    gaps = [ending] if isinstance(ending, Gap) else []
+    if execution.status == ENDLESS and (
+        names := invented_behind(scene, running_loops(scene), True)
+    ):
+        gaps = [dataclasses.replace(gaps[0], message=f"a loop does not end, and {_supply(names)}")]
+    kept = []
+    for claim in [*claims, ending] if isinstance(ending, Claim) else claims:
+        finding = claim.finding
+        if finding.level != "strict" and (
+            names := invented_behind(scene, claim.sites, claim.depends_on_control)
+        ):
+            gaps.append(
+                Gap(f"there may be a fault ({finding.rule}), but {_supply(names)}", finding.sites)
+            )
+        else:
+            kept.append(claim)
+    pairs = zip(execution.buffers, execution.regions, strict=True)
+    return Outcome(
+        kept,
+        list({gap.message: gap for gap in reversed(gaps)}.values())[::-1],
+        coverage(scene.kernel, sites_that_ran(scene)),
+        scene.run.steps,
+        frozenset(buffer.address for buffer, region in pairs if region.is_written),
+        "".join(scene.console.printed),
+    )
+
+
+def _supply(names: list[str]) -> str:
+    return f"it depends on invented data: supply {' and '.join(names)}"
+
+
+def invented_behind(scene: Scene, sites: Sequence[int], control: bool) -> list[str]:
+    """The names of the invented buffers whose contents can steer any of these instructions."""
+    kernel, buffers = scene.kernel, scene.execution.buffers
+    if all(buffer.data is not None for buffer in buffers):
+        return []
+    touched = 0
+    for site in sites:
+        for load in kernel.dataflow.loads_behind(kernel.instructions[site], control):
+            touched |= scene.run.touched_regions[kernel.site_numbers[load]]
+    return [b.name for n, b in enumerate(buffers) if b.data is None and touched >> n % 64 & 1]

@@ -1,0 +1,60 @@
+"""One finding for each pair of source sites, and causes rather than their effects."""
+
+import dataclasses
+import functools
+from collections.abc import Hashable, Iterable
+
+from fencepost.findings.model import Finding
+from fencepost.ptx.kernel import Kernel
+from fencepost.ptx.syntax import Label
+from fencepost.ptx.verdicts.scene import Claim
+
+_GRAVITY = {"error": 0, "warning": 1, "strict": 2}
+_BARRIER_RULES = ("mbarrier-", "barrier-misuse", "setmaxnreg-misuse", "divergent-collective")
+
+
+def causes(claims: Iterable[Claim]) -> list[Claim]:
+    """Drops the races and hangs that come after a barrier has gone wrong."""
+    kept, broken_by = [], ""
+    for claim in claims:
+        finding = claim.finding
+        if not (broken_by and claim.follows_from_barriers) or finding.rule == broken_by:
+            kept.append(claim)
+            if finding.level == "error" and finding.rule.startswith(_BARRIER_RULES):
+                broken_by = broken_by or finding.rule
+    return kept
+
+
+@functools.lru_cache(maxsize=64)
+def _places(kernel: Kernel) -> list[Hashable]:
+    """By site. With no line table, instructions that are alike between two labels count as one."""
+    places: list[Hashable] = []
+    block = 0
+    for item in kernel.function.body:
+        if isinstance(item, Label):
+            block += 1
+        else:
+            places.append((item.source or block, item.opcode))
+    return places
+
+
+def merge(kernel: Kernel, claims: Iterable[Claim]) -> tuple[Finding, ...]:
+    places = _places(kernel)
+    groups: dict[Hashable, list[Claim]] = {}
+    for claim in claims:
+        key = claim.finding.rule, frozenset(places[site] for site in claim.sites)
+        groups.setdefault(key, []).append(claim)
+    findings = []
+    for group in groups.values():
+        first = min(group, key=lambda claim: _GRAVITY[claim.finding.level])
+        alike = [claim for claim in group if claim.finding.level == first.finding.level]
+        involved = sorted({site for claim in alike for site in claim.sites})
+        sites = []
+        for number, site in zip(first.sites, first.finding.sites, strict=True):
+            lines = {kernel.instructions[s].line for s in involved if places[s] == places[number]}
+            sites.append(
+                dataclasses.replace(site, other_asm_lines=tuple(sorted(lines - {site.asm_line})))
+            )
+        count = sum(claim.finding.count for claim in alike)
+        findings.append(dataclasses.replace(first.finding, sites=tuple(sites), count=count))
+    return tuple(sorted(findings, key=lambda finding: _GRAVITY[finding.level]))

@@ -1,0 +1,78 @@
+"""Moves the elements of a load or store between registers and bytes."""
+
+from fencepost.machine.memory import STAGING_STRIDE, generic_start, move
+from fencepost.machine.op import LANES
+from fencepost.machine.state import Warp
+from fencepost.native.function import native
+from fencepost.native.memory import I32s, I64s, Struct, U8s, U16s, U32s, view
+from fencepost.native.primitives import fill_bytes
+from fencepost.ordering.access import PRIVATE, Region
+
+
+class Elements(Struct):
+    count: int
+    size: int  # bytes each, in memory
+    is_signed: bool
+    registers: I32s
+    words: I32s  # that each register has per lane
+
+
+@native
+def unpack(warp: Warp, elements: Elements, sources: I64s, base: int, lanes: int) -> None:
+    """Reads each lane's elements from `base + sources[lane]`, widened to their registers."""
+    size = elements.size
+    for index in range(elements.count):
+        target, words = warp.registers + elements.registers[index], elements.words[index]
+        start = base + index * size
+        if size == 4 and words == 1:
+            for lane in range(LANES):
+                if lanes >> lane & 1:
+                    target[lane] = view(U32s, start + sources[lane])[0]
+            continue
+        unused_bits = 64 - 8 * size if elements.is_signed else 0
+        for lane in range(LANES):
+            if lanes >> lane & 1:
+                source = start + sources[lane]
+                if size >= 8:
+                    move((target + lane * words).address, source, size)
+                    continue
+                value = view(U8s, source)[0] if size == 1 else view(U16s, source)[0]
+                value = view(U32s, source)[0] if size == 4 else value
+                value = value << unused_bits >> unused_bits
+                target[lane * words] = value
+                if words == 2:
+                    target[lane * 2 + 1] = value >> 32
+
+
+@native
+def read_lanes(warp: Warp, elements: Elements, region: Region, lanes: int) -> None:
+    """Loads from each lane's `run.addresses`, or zeros if `region` is null."""
+    addresses = warp.run.addresses
+    if not region:
+        fill_bytes(warp.run.staging.address, 0, STAGING_STRIDE)
+        for lane in range(LANES):
+            if lanes >> lane & 1:
+                addresses[lane] = 0
+        unpack(warp, elements, addresses, warp.run.staging.address, lanes)
+        return
+    if region.cta == PRIVATE:
+        for lane in range(LANES):
+            if lanes >> lane & 1:
+                addresses[lane] += lane * region.size
+    unpack(warp, elements, addresses, region.data - generic_start(region), lanes)
+
+
+@native
+def pack(warp: Warp, elements: Elements, staging: int) -> None:
+    """Lays every lane's elements out as bytes, STAGING_STRIDE apart."""
+    size = elements.size
+    for index in range(elements.count):
+        source, words = warp.registers + elements.registers[index], elements.words[index]
+        if size == 4 and words == 1:
+            target = view(U32s, staging) + index
+            for lane in range(LANES):
+                target[lane * (STAGING_STRIDE // 4)] = source[lane]
+        else:
+            for lane in range(LANES):
+                place = staging + lane * STAGING_STRIDE + index * size
+                move(place, (source + lane * words).address, size)

@@ -1,0 +1,97 @@
+"""Records of past accesses. Shadow memory refers to them by index, so one serves many bytes."""
+
+from fencepost.native.function import native
+from fencepost.native.memory import I32, Array, Struct, sizeof
+from fencepost.native.primitives import fill_bytes
+
+# A reference to a record carries a lane in its low bits.
+LANE_BITS = 6
+LANE_MASK = (1 << LANE_BITS) - 1
+MANY_LANES = 32
+SOME_LANE = 33  # not known any more; gets the benefit of the doubt
+MAX_RECORDS = 1 << (32 - LANE_BITS)
+
+# The kind of an access.
+READS = 1
+WRITES = 1 << 1
+STRONG = 1 << 2
+SCOPE_SHIFT = 3  # two bits
+ASYNC_PROXY = 1 << 5
+IN_FLIGHT = 1 << 6  # belongs to an asynchronous operation
+LANE_BY_LANE = 1 << 7  # which each lane completes for itself
+READ_ONLY = 1 << 8  # promises that nothing writes these bytes
+UNUSED = 1 << 9  # a read whose value goes nowhere
+BARRIER = 1 << 10  # makes the bytes a barrier
+ANY_PROXY = 1 << 11
+TENSOR = 1 << 12  # touches tensor memory
+MAP = 1 << 13  # fetches a tensor map
+ENDS_BARRIER = 1 << 14
+SIZE_SHIFT = 15  # three bits: log2 of the bytes of one strong access
+PIPE_SHIFT = 18  # six bits: its class, for operations that hardware runs in order
+
+
+class Record(Struct):
+    slot: I32
+    time: I32
+    kind: I32
+    site: I32
+    cluster: I32
+    warp: I32
+    lanes: I32
+    tag: I32  # two pipelined accesses of one class must agree on it
+    next: I32  # others that touched the same bytes and are not known to be ordered with it
+    depth: I32  # of that list
+    has_write: I32  # in that list, or itself
+    is_marked: I32
+    # The outcome of the last access that met this record, for the other bytes where it meets it.
+    met_by: int
+    successor: I32
+    merges_lanes: I32
+
+
+class Records(Struct):
+    all: Array[Record]  # record 0 stands for none
+    count: int
+    free: int
+    made: int  # since the last sweep
+
+
+@native
+def new_record(records: Records) -> int:
+    """The index of a record of any content. Past MAX_RECORDS the last one is reused."""
+    records.made += 1
+    index = records.free
+    if index:
+        records.free = records.all[index].next
+    else:
+        records.count = min(records.count + 1, MAX_RECORDS)
+        index = records.count - 1
+    return index
+
+
+@native
+def mark(records: Records, index: int) -> None:
+    while index and not records.all[index].is_marked:
+        records.all[index].is_marked = 1
+        index = records.all[index].next
+
+
+@native
+def sweep(records: Records) -> int:
+    """Frees what was not marked. Returns how many records stay."""
+    records.free = records.made = kept = 0
+    for index in range(records.count - 1, 0, -1):
+        record = records.all[index]
+        if record.is_marked:
+            record.is_marked = 0
+            kept += 1
+        else:
+            record.next = records.free
+            records.free = index
+    return kept
+
+
+@native
+def drop_all(records: Records) -> None:
+    records.count, records.free, records.made = 1, 0, 0
+    fill_bytes(records.all.address, 0, sizeof(Record))

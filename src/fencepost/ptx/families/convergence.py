@@ -1,0 +1,95 @@
+"""Instructions that wait for other lanes of their warp."""
+
+from fencepost.machine.faults import complain, fault
+from fencepost.machine.op import ALL_LANES, GATHER, LANES, NEXT, Op
+from fencepost.machine.state import Warp, word
+from fencepost.native.function import native
+from fencepost.ptx.decoding import Decoding
+from fencepost.ptx.syntax import Immediate, Operand
+
+OUTSIDE_MASK = fault(
+    "divergent-collective",
+    "lane {a} runs a warp-wide instruction whose member mask, {b:#010x}, leaves it out",
+    fix="name every lane that runs the instruction in its mask",
+    here="runs it",
+)
+LANES_EXITED = fault(
+    "divergent-collective",
+    "an instruction that needs all 32 lanes runs with only lanes {a:#010x}",
+    fix="keep every lane of the warp alive up to here, and launch whole warps",
+    here="runs it",
+)
+
+
+class Gather(Op):
+    members: int  # the register of the member mask; 0 for the whole warp
+    needs_all: bool  # not even lanes that have exited may be absent
+
+
+@native
+def members_of(warp: Warp, op: Gather, lanes: int) -> int:
+    """The live lanes that `lanes` must wait for."""
+    if not op.members:
+        return warp.live
+    members = 0
+    for lane in range(LANES):
+        if lanes >> lane & 1:
+            mask = word(warp, op.members, lane)
+            members |= mask
+            if not mask >> lane & 1:
+                complain(warp, OUTSIDE_MASK, op.site, lane, mask)
+    return members & warp.live
+
+
+@native
+def gather(warp: Warp, op: Gather, lanes: int) -> int:
+    if lanes == ALL_LANES and not op.members:
+        return NEXT
+    if members_of(warp, op, lanes) & ~lanes:
+        return GATHER
+    if op.needs_all:
+        complain(warp, LANES_EXITED, op.site, lanes, 0)
+    return NEXT
+
+
+@native
+def meet(warp: Warp, op: Gather, lanes: int) -> int:
+    """Gathers lanes that may be at different instructions of one kind, and sends the others on.
+
+    Returns all who met, or 0 if some are still to come.
+    """
+    members, present = members_of(warp, op, lanes), lanes
+    for moves in (False, True):
+        for index in range(warp.path_count):
+            path = warp.paths[index]
+            guarded = path.lanes & (warp.registers[path.op.guard] ^ path.op.guard_flip)
+            is_other = guarded == path.lanes and not guarded & lanes
+            if is_other and path.op.run == op.run and guarded & members:
+                present |= guarded
+                if moves:
+                    path.op = path.op.next
+        if members & ~present:
+            return 0
+    return present
+
+
+def member_mask(decoding: Decoding, mask: Operand) -> int:
+    is_whole_warp = isinstance(mask, Immediate) and int(mask.value) & ALL_LANES == ALL_LANES
+    return 0 if is_whole_warp else decoding.word(mask)
+
+
+def gather_members(decoding: Decoding, mask: Operand) -> int:
+    """Returns the register of the member mask."""
+    decoding.need("sync")
+    decoding.emit(gather, Gather(members=member_mask(decoding, mask)))
+    return decoding.word(mask)
+
+
+def gather_op(needs_all: bool) -> Gather:
+    """What goes before every `.aligned` instruction."""
+    return Gather(run=gather.address, needs_all=needs_all)
+
+
+def take_aligned(decoding: Decoding) -> None:
+    decoding.need("sync")
+    decoding.take("aligned")

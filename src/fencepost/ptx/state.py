@@ -1,0 +1,145 @@
+"""What PTX adds to a warp, a CTA and a cluster."""
+
+from fencepost.machine.groups import Groups
+from fencepost.machine.op import Op
+from fencepost.machine.state import Cluster, Cta, Warp, cta_at, warp_at
+from fencepost.native.function import inline
+from fencepost.native.memory import Array, I32s, I64s, Struct, U8s, U32s, view
+from fencepost.ordering.actor import Event
+
+
+class NamedBarrier(Struct):
+    generation: int
+    threads: int  # that this generation expects; 0 for the whole CTA
+    reduces: bool
+    site: int  # of this generation's first arrival
+    first_warp: int
+    arrived: int  # a bit per warp
+    waiting: int
+    released: int  # those that waited for the last generation
+    votes: int
+    voters: int
+    clock: I32s
+    arrivals: Event
+    last_arrivals: Event
+
+
+class Mbarrier(Struct):
+    in_bucket: "Mbarrier"
+    place: int  # its generic address
+    rank: int
+    is_valid: bool
+    init: Event
+    init_lane: int
+    replaced_live: bool  # it was initialized over another that was never invalidated
+    expected: int
+    pending: int
+    bytes_due: int
+    phase: int
+    slot: int
+    phase_zero: int  # the time in `slot` at which phase 0 ends
+    # What arrivals hand over. Only a wait of cluster scope gets what other CTAs released.
+    near: I32s
+    far: I32s
+    near_done: I32s
+    far_done: I32s
+    # Signals of this phase and of the two before it.
+    signals: Event
+    last_signals: Event
+    earlier_signals: Event
+    holds: Event  # what keeps this phase open only if an arrival comes after it
+    waiters: Event  # for the last phase
+    is_observed: bool
+    expect_site: int
+    expect_warp: int
+    by_warp: U8s
+
+
+class Queues(Struct):
+    """One thread's asynchronous agents, each a slot that is 0 until it is first used."""
+
+    bulk_reads: int
+    bulk_writes: int
+    map_fetches: int
+    products: int
+
+
+class Warpgroup(Struct):
+    slot: int
+    issued: int
+    clock: I32s  # what all four warps know
+    clock_version: int
+
+
+class PtxWarp(Warp):
+    at_barrier: int  # 1 + the named barrier that it waits at
+    barrier_site: int
+    votes: int
+    voters: int
+    cluster_arrivals: int
+    cluster_waits: int
+    polled_address: int  # of the mbarrier that it last failed to pass; negated if not initialized
+    started_ctas: int  # those known to be running, a bit each
+    copy_groups: Groups
+    bulk_groups: Groups
+    queues: Array[Queues]
+    warpgroup: Warpgroup
+    at_wgmma: Op
+    has_issued: bool  # the last warp of its warpgroup has run the wgmma for it
+    wgmma_groups: Groups
+    wgmma_issued: int
+    issue_time: int
+    wgmma_done: int
+    wgmma_fences: int
+    register_uses: int
+    register_budget: int
+    budget_changes: int
+    budget_change: Event
+    tensor_loads: int
+    tensor_stores: int
+    at_pair: Op
+    is_paired: bool
+    taints: U32s
+
+
+class PtxCta(Cta):
+    barriers: Array[NamedBarrier]
+    mbarriers: I64s
+    exited: int  # a bit per warp
+    exit_clock: I32s
+    exit_site: int
+    exit_warp: int
+    # What must be over before it exits: accesses by other CTAs, and its own bulk copies.
+    visits: Event
+    loads: Event
+    stores: Event
+    spare_registers: int
+    acquired_maps: int
+    tensor_columns: I32s  # for each 32 columns, the site that allocated them, plus 1
+    smallest_allocation: int
+    relinquished_at: int
+    cancel_failure: Event
+
+
+class PtxCluster(Cluster):
+    generation: int
+    arrived: int
+    clock: I32s
+    done: I32s
+    dependency_slot: int
+
+
+@inline
+def block_at(cluster: Cluster, rank: int) -> PtxCta:
+    return view(PtxCta, cta_at(cluster, rank).address)
+
+
+@inline
+def block_of(warp: Warp) -> PtxCta:
+    return view(PtxCta, warp.cta.address)
+
+
+@inline
+def sibling(warp: Warp, index: int) -> PtxWarp:
+    """Another warp of the same CTA."""
+    return view(PtxWarp, warp_at(warp.cluster, warp.actor.warp - warp.index + index).address)

@@ -1,0 +1,96 @@
+"""Finds the lanes whose loaded values go nowhere, so that their racing reads can be let off."""
+
+from collections.abc import Sequence
+
+from fencepost.machine.lanewise import Lanewise
+from fencepost.machine.op import ALL_LANES, LANES, NEXT, Op
+from fencepost.native.arena import allocate
+from fencepost.native.function import native
+from fencepost.native.memory import I32s, U32s, view
+from fencepost.ptx.kernel import Code, Kernel
+from fencepost.ptx.operands import reads, writes
+from fencepost.ptx.state import PtxWarp
+
+# A lane's taint has a bit for each load, and above those a bit for its value from another lane.
+MAX_LOADS = 16
+_CROSS_LANES = ("shfl", "vote", "match", "redux", "mma", "movmatrix")
+
+
+class Spread(Op):
+    used: U32s  # by load and warp of the CTA, the lanes whose value had an effect
+    register_count: int
+    sources: I32s
+    source_count: int
+    results: I32s
+    result_count: int
+    has_effect: bool
+    crosses_lanes: bool
+    seed: int
+
+
+@native
+def _spread(warp: PtxWarp, op: Spread, lanes: int) -> int:
+    if not warp.taints:
+        warp.taints = view(U32s, allocate(warp.cluster.arena, 4 * LANES * op.register_count))
+    taints, merged, anywhere = warp.taints, warp.run.addresses, 0
+    for lane in range(LANES):
+        merged[lane] = 0
+        for source in range(op.source_count if lanes >> lane & 1 else 0):
+            merged[lane] |= taints[op.sources[source] * LANES + lane]
+        anywhere |= merged[lane]
+    for lane in range(LANES):
+        if not lanes >> lane & 1:
+            continue
+        taint = (
+            anywhere << MAX_LOADS | anywhere & -1 << MAX_LOADS if op.crosses_lanes else merged[lane]
+        )
+        for load in range(MAX_LOADS if op.has_effect and taint else 0):
+            users = ALL_LANES if taint >> MAX_LOADS + load & 1 else (taint >> load & 1) << lane
+            op.used[load * LANES + warp.index] |= users
+        for result in range(op.result_count):
+            taints[op.results[result] * LANES + lane] = op.seed if op.has_effect else taint
+    return NEXT
+
+
+class Tracer:
+    """A variant of a kernel that follows the values of up to MAX_LOADS sites."""
+
+    def __init__(self, kernel: Kernel, sites: Sequence[int]) -> None:
+        self.kernel, self.sites = kernel, sites
+        self.used = U32s([0] * MAX_LOADS * LANES)
+        written = (r.name for instruction in kernel.instructions for r in writes(instruction))
+        self.numbers = {name: number for number, name in enumerate(dict.fromkeys(written))}
+        self.code = Code(kernel, self._instrument)
+
+    def unused_lanes(self, site: int) -> list[int]:
+        """By warp of the CTA."""
+        used = self.used + self.sites.index(site) * LANES
+        return [ALL_LANES & ~lanes for lanes in used.first(LANES)]
+
+    def _instrument(self, site: int, ops: list[Op]) -> list[Op]:
+        instruction = self.kernel.instructions[site]
+        if not ops:
+            return []
+        crosses = instruction.opcode in _CROSS_LANES
+        op = self._op([r.name for r in reads(instruction)], [r.name for r in writes(instruction)])
+        op.crosses_lanes = crosses
+        op.has_effect = not crosses and not all(isinstance(each, Lanewise) for each in ops)
+        op.seed = 1 << self.sites.index(site) if site in self.sites else 0
+        op.guard, op.guard_flip = ops[0].guard, ops[0].guard_flip
+        if not instruction.guard:
+            return [op]
+        steering = self._op([instruction.guard.name], [])
+        steering.has_effect, steering.guard_flip = True, ALL_LANES
+        return [steering, op]
+
+    def _op(self, sources: list[str], results: list[str]) -> Spread:
+        known = [self.numbers[name] for name in sources if name in self.numbers]
+        return Spread(
+            run=_spread.address,
+            used=self.used,
+            register_count=len(self.numbers),
+            sources=I32s(known),
+            source_count=len(known),
+            results=I32s(self.numbers[name] for name in results),
+            result_count=len(results),
+        )

@@ -1,0 +1,75 @@
+"""Where a kernel's variables lie in each state space."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fencepost.launch.model import Buffer
+from fencepost.machine.memory import MODULE_CONSTANTS, MODULE_VARIABLES, PARAMETERS, SHARED_START
+from fencepost.ptx.syntax import Function, Module, Variable
+
+FUNCTIONS = 6 << 56  # only ever compared
+VARIABLE_STRIDE = 1 << 33
+
+
+@dataclass
+class Layout:
+    variables: dict[str, Variable] = field(default_factory=dict)
+    addresses: dict[str, int] = field(default_factory=dict)
+    parameter_bytes: int = 0
+    local_bytes: int = 0
+    static_shared_bytes: int = 0
+    """With the padding before the dynamic part."""
+
+    def pack(self, variables: Iterable[Variable], base: int, end: int = 0) -> int:
+        for variable in variables:
+            end += -end % variable.align
+            self.addresses[variable.name] = base + end
+            end += variable.size
+        return end
+
+    def module_buffers(self) -> list[Buffer]:
+        """Fresh copies of the `.global` and `.const` variables."""
+        buffers = []
+        for variable in self.variables.values():
+            if variable.space in ("global", "const") and variable.size:
+                data = np.zeros(variable.size, np.uint8)
+                data[: len(variable.initial)] = np.frombuffer(variable.initial, np.uint8)
+                for offset, symbol in variable.initial_addresses:
+                    address = self.addresses[symbol.name] + symbol.offset
+                    data[offset : offset + 8] = np.array([address], np.uint64).view(np.uint8)
+                buffers.append(Buffer(variable.name, self.addresses[variable.name], data))
+        return buffers
+
+    def parameter_buffer(self, kernel: Function, arguments: list[bytes]) -> Buffer:
+        data = bytearray(self.parameter_bytes)
+        for parameter, value in zip(kernel.parameters, arguments, strict=True):
+            start = self.addresses[parameter.name] - PARAMETERS
+            data[start : start + parameter.size] = value
+        return Buffer("the parameters", PARAMETERS, np.frombuffer(data, np.uint8))
+
+
+def lay_out(module: Module, kernel: Function, used: set[str]) -> Layout:
+    """Only what the kernel refers to, directly or through an initializer, takes up room."""
+    declared = {v.name: v for v in (*module.variables, *kernel.variables, *kernel.parameters)}
+    names = [name for name in declared if name in used]
+    for name in names:
+        pointed_to = (symbol.name for _, symbol in declared[name].initial_addresses)
+        names += [other for other in pointed_to if other in declared and other not in names]
+    layout = Layout({name: declared[name] for name in names})
+
+    def in_space(space: str) -> list[Variable]:
+        return [v for v in layout.variables.values() if v.space == space]
+
+    layout.parameter_bytes = layout.pack(kernel.parameters, PARAMETERS)
+    layout.local_bytes = layout.pack(in_space("local"), 0)
+    end = layout.pack([v for v in in_space("shared") if v.size], SHARED_START)
+    dynamic = [v for v in in_space("shared") if not v.size]
+    end += -end % max([16, *(v.align for v in dynamic)]) if dynamic else 0
+    layout.static_shared_bytes = layout.pack(dynamic, SHARED_START, end)
+    for space, base in (("const", MODULE_CONSTANTS), ("global", MODULE_VARIABLES)):
+        for number, variable in enumerate(v for v in in_space(space) if v.size):
+            layout.addresses[variable.name] = base + number * VARIABLE_STRIDE
+    layout.addresses |= {name: FUNCTIONS + 16 * n for n, name in enumerate(module.functions)}
+    return layout

@@ -1,0 +1,72 @@
+"""What a run says nothing about: other schedules, other data, and code that it never reached."""
+
+import ctypes
+import functools
+
+from fencepost.findings.model import Coverage, Gap, Site
+from fencepost.machine.faults import UNSUPPORTED
+from fencepost.machine.scheduler import ENDLESS, STOPPED, TOO_LARGE
+from fencepost.machine.state import warp_at
+from fencepost.ptx.kernel import Kernel
+from fencepost.ptx.syntax import Instruction
+from fencepost.ptx.verdicts.scene import Scene
+
+_SYNCHRONIZATION = (
+    *("bar", "mbarrier", "fence", "membar", "griddepcontrol.wait", "wgmma.fence", "wgmma.wait"),
+    *("cp.async.wait", "cp.async.mbarrier", "cp.async.bulk.wait"),
+    *("tcgen05.wait", "tcgen05.commit", "tcgen05.fence"),
+)
+
+
+def sites_that_ran(scene: Scene) -> bytes:
+    return ctypes.string_at(scene.run.ran.address, len(scene.kernel.instructions))
+
+
+@functools.lru_cache(maxsize=64)
+def coverage(kernel: Kernel, ran: bytes) -> Coverage:
+    def reached(instructions: list[Instruction]) -> tuple[Site, ...]:
+        sites = (kernel.site_numbers[instruction] for instruction in instructions)
+        return tuple(kernel.site(site) for site in sites if ran[site])
+
+    idle = [
+        kernel.site(site)
+        for site, instruction in enumerate(kernel.instructions)
+        if not ran[site] and instruction.mnemonic.startswith(_SYNCHRONIZATION)
+    ]
+    return Coverage(
+        schedule_limits=reached(kernel.dataflow.schedule_limits()),
+        data_limits=reached(kernel.dataflow.data_limits()),
+        never_ran=tuple(idle),
+    )
+
+
+def why_it_stopped(scene: Scene) -> Gap | None:
+    """None if the launch ended, or stopped at a fault."""
+    kernel, run, status = scene.kernel, scene.run, scene.execution.status
+    if status == STOPPED and (site := run.stopped_op.site) in kernel.code.unsupported:
+        mnemonic, reason = kernel.instructions[site].mnemonic, kernel.code.unsupported[site]
+        return Gap(f"{mnemonic} is not supported: {reason}", (kernel.site(site),))
+    if status == STOPPED and run.unsupported:
+        site = run.stopped_op.site
+        reason = UNSUPPORTED[run.unsupported]
+        return Gap(
+            f"{kernel.instructions[site].mnemonic} is not supported {reason}", (kernel.site(site),)
+        )
+    if status == ENDLESS:
+        message = (
+            f"a loop did not end within {run.max_steps:,} steps that wrote no new memory; "
+            "if it is merely long, raise --max-steps"
+        )
+        return Gap(message, tuple(kernel.site(site, "loops here") for site in running_loops(scene)))
+    if status == TOO_LARGE:
+        return Gap(
+            "the launch needs more memory, or more CTAs running at once, than the limits allow"
+        )
+    return None
+
+
+def running_loops(scene: Scene) -> list[int]:
+    """The backward branches at which warps last ran out of their turn, or spun."""
+    cluster = scene.run.stopped_warp.cluster
+    warps = [warp_at(cluster, index) for index in range(cluster.timeline.warps)]
+    return sorted({warp.loop.site for warp in warps if warp.live and warp.loop})

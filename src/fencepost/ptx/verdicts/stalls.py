@@ -1,0 +1,163 @@
+"""Explains a launch in which nothing can move: who waits for what, and why it never comes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fencepost.findings.model import Gap
+from fencepost.machine.op import LANES, Op
+from fencepost.machine.state import Cluster, warp_at
+from fencepost.native.memory import view
+from fencepost.ptx.families.cluster_barrier import cluster_wait
+from fencepost.ptx.families.convergence import Gather
+from fencepost.ptx.families.mbarrier import find_mbarrier, unseen_signal
+from fencepost.ptx.families.named_barriers import Leave
+from fencepost.ptx.families.setmaxnreg import Budget
+from fencepost.ptx.families.wgmma import WARPS, Multiply
+from fencepost.ptx.state import PtxCluster, PtxWarp, block_of, sibling
+from fencepost.ptx.verdicts.scene import Claim, Scene, amend
+
+MAX_CLUSTERS_SHOWN = 4
+_CAUSES = {
+    "mbarrier-uninitialized": (
+        "an mbarrier is used that is never initialized, or was invalidated",
+        "initialize it first, then synchronize",
+    ),
+    "mbarrier-tx-mismatch": (
+        "an mbarrier phase has all its arrivals, but the bytes expected and delivered differ",
+        "expect exactly the bytes that the copies deliver",
+    ),
+    "mbarrier-parity-alias": (
+        "a wait hangs or passes early, as the phase before its own may or may not be over",
+        "flip the parity for each phase, and make every waiter hold up the next phase",
+    ),
+    "setmaxnreg-misuse": (
+        "setmaxnreg.inc waits for registers that the CTA never frees",
+        "keep the sum of all warps' budgets within what the CTA started with",
+    ),
+    "divergent-collective": (
+        "only part of a warp or warpgroup reaches an instruction that needs all of it",
+        "make the control flow uniform, or narrow the member mask",
+    ),
+    "deadlock": (
+        "every thread that is left waits for something that never comes",
+        "check the counts, parities and order of these waits against their signals",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class _Wait:
+    rule: str
+    site: int
+    lacks: str
+
+
+def explain_stall(scene: Scene) -> Claim | Gap:
+    waiters: dict[_Wait, list[tuple[int, int]]] = {}
+    for cluster in list(_stuck_clusters(scene))[:MAX_CLUSTERS_SHOWN]:
+        for index in range(cluster.timeline.warps):
+            for wait in _waits(scene, view(PtxWarp, warp_at(cluster, index).address)):
+                waiters.setdefault(wait, []).append((cluster.number, index))
+    rule = next(
+        (rule for rule in _CAUSES if any(wait.rule == rule for wait in waiters)), "deadlock"
+    )
+    actions = [
+        (wait.site, f"{_warps(scene, warps)}: {wait.lacks}")
+        for wait, warps in waiters.items()
+        if wait.rule == rule
+    ]
+    parted = [scene.kernel.instructions[site] for site, _ in actions]
+    if rule == "divergent-collective" and len(parted) > 1:
+        mnemonic = parted[0].mnemonic
+        if all(each.mnemonic == mnemonic for each in parted) and mnemonic.startswith(
+            _MAY_MEET_APART
+        ):
+            sites = tuple(scene.kernel.site(*action) for action in actions)
+            return Gap(
+                f"lanes that meet at different {parted[0].opcode} instructions are not supported",
+                sites,
+            )
+    message, fix = _CAUSES[rule]
+    return amend(scene.claim(rule, "error", message, fix, actions), follows_from_barriers=True)
+
+
+_MAY_MEET_APART = ("shfl", "vote", "match", "redux", "elect")
+
+
+def _stuck_clusters(scene: Scene) -> Iterator[Cluster]:
+    if scene.run.stopped_warp:
+        yield scene.run.stopped_warp.cluster
+        return
+    cluster = scene.run.residents
+    while cluster:
+        yield cluster
+        cluster = cluster.next
+
+
+def _warps(scene: Scene, warps: list[tuple[int, int]]) -> str:
+    more = f" and {len(warps) - 1} more" if len(warps) > 1 else ""
+    return scene.thread(*warps[0]) + more
+
+
+def _waits(scene: Scene, warp: PtxWarp) -> Iterator[_Wait]:
+    paths = [
+        (scene.kernel.code.op_at(path.op), path.lanes) for path in warp.paths.first(warp.path_count)
+    ]
+    blocked = [op for op, _ in paths if not _gathers(warp, op)]
+    for op in blocked:
+        yield _wait_at(scene, warp, op)
+    for op, lanes in [] if blocked else paths:
+        yield _Wait("divergent-collective", op.site, f"lanes {lanes:#010x} wait for the others")
+
+
+def _gathers(warp: PtxWarp, op: Op) -> bool:
+    is_open = warp.cluster_arrivals <= view(PtxCluster, warp.cluster.address).generation
+    return isinstance(op, Gather) and (op.run != cluster_wait.address or is_open)
+
+
+def _wait_at(scene: Scene, warp: PtxWarp, op: Op) -> _Wait:
+    cta = block_of(warp)
+    if isinstance(op, Leave):
+        barrier = cta.barriers[warp.at_barrier - 1]
+        come, due = barrier.arrived.bit_count() * LANES, barrier.threads or scene.run.threads
+        lacks = f"barrier {warp.at_barrier - 1} has {come} of its {due} threads"
+        return _Wait("deadlock", op.site, lacks)
+    if isinstance(op, Gather):
+        cluster = view(PtxCluster, warp.cluster.address)
+        lacks = f"the cluster barrier has {cluster.arrived} of its {cluster.live_warps} warps"
+        return _Wait("deadlock", op.site, lacks)
+    if isinstance(op, Budget):
+        lacks = f"asks for {op.registers} registers a thread, more than the pool has left"
+        return _Wait("setmaxnreg-misuse", op.site, lacks)
+    if isinstance(op, Multiply):
+        others = [sibling(warp, (warp.index & -WARPS) + n) for n in range(WARPS)]
+        is_late = any(other.live and other.polled_address for other in others)
+        lacks = "waits for the other warps of its warpgroup"
+        return _Wait("deadlock" if is_late else "divergent-collective", op.site, lacks)
+    if warp.polled_address:
+        return _mbarrier_wait(scene, warp, op)
+    if lacks := getattr(op, "waits_for", ""):
+        return _Wait("deadlock", op.site, lacks)
+    return _Wait(
+        "deadlock",
+        warp.poll_site if warp.last_polls else op.site,
+        "spins on a value that never changes",
+    )
+
+
+def _mbarrier_wait(scene: Scene, warp: PtxWarp, op: Op) -> _Wait:
+    name, site = scene.shared(abs(warp.polled_address)), warp.poll_site
+    if warp.polled_address < 0:
+        return _Wait("mbarrier-uninitialized", op.site, f"uses {name}")
+    barrier = find_mbarrier(warp.cluster, warp.polled_address)
+    phase = f"phase {barrier.phase} of {name}"
+    if not barrier.pending:
+        amount = (
+            f"lacks {barrier.bytes_due}"
+            if barrier.bytes_due > 0
+            else f"has {-barrier.bytes_due} extra"
+        )
+        return _Wait("mbarrier-tx-mismatch", site, f"waits for {phase}, which {amount} bytes")
+    lacks = f"waits for {phase}, which lacks {barrier.pending} of {barrier.expected} arrivals"
+    could_pass = unseen_signal(warp, barrier, barrier.phase - 1, barrier.last_signals)
+    return _Wait("mbarrier-parity-alias" if could_pass else "deadlock", site, lacks)
