@@ -45,33 +45,39 @@ class Origins:
         self._graph, self._aliases = graph, aliases
         self._known: dict[int, Origin] = {}
         pending = [n for n, i in enumerate(graph.instructions) if self._is_seed(i)]
-        users, count = graph.users, len(graph.instructions)
+        self._users = graph.users
         has_generic = any(
             effect in (Effect.LOAD, Effect.STORE, Effect.ATOMIC) and not spaces_of(instruction)
             for effect, instruction in zip(graph.effects, graph.instructions, strict=True)
         )
         if has_generic:
             pending += [n for n in graph.loaded if _loads_global_pointer(graph.instructions[n])]
-        # Joins go first, so that few instructions are seen twice.
-        queue = sorted((True, node) for node in pending)
-        queued = set(pending)
-        while queue:
-            _, node = heappop(queue)
-            queued.remove(node)
-            old = self._known.get(node)
-            new = self._evaluate(node) if node < count else self._any_of(graph.inputs[node])
-            if new and (new := old.join(new) if old else new) != old:
-                self._known[node] = new
-                for user in users[node]:
-                    carries = user >= count or graph.instructions[user].opcode in CARRIERS
-                    if carries and user not in queued:
-                        queued.add(user)
-                        heappush(queue, (user < count, user))
+        self._queue, self._queued = sorted(pending), set(pending)
+        while self._queue:
+            number = heappop(self._queue)
+            self._queued.remove(number)
+            if origin := self._evaluate(number):
+                self._widen(number, origin)
+
+    def _widen(self, start: int, origin: Origin) -> None:
+        """Joins `origin` into a node and the nodes that pass it on, and queues their users."""
+        graph, pending = self._graph, [start]
+        while pending:
+            old = self._known.get(node := pending.pop())
+            self._known[node] = old.join(origin) if old else origin
+            if self._known[node] == old:
+                continue
+            for user in self._users[node]:
+                if user >= len(graph.instructions):
+                    pending.append(user)
+                elif graph.instructions[user].opcode in CARRIERS and user not in self._queued:
+                    self._queued.add(user)
+                    heappush(self._queue, user)
 
     def of(self, number: int, operand: Operand | None) -> Origin | None:
         """The origin of an operand of instruction `number`."""
         if isinstance(operand, Register):
-            return self._any_of(self._graph.values(number, (operand,)))
+            return next(map(self._known.get, self._graph.values(number, (operand,))), None)
         if isinstance(operand, Symbol):
             return Origin(None, self._aliases.get(operand.name, operand.name), operand.offset, True)
         if isinstance(operand, Address) and (base := self.of(number, operand.base)):
@@ -83,10 +89,6 @@ class Origins:
         if instruction.opcode == "cvta":
             return True
         return instruction.opcode in CARRIERS and Symbol in map(type, instruction.operands)
-
-    def _any_of(self, nodes: list[int]) -> Origin | None:
-        origins = [self._known[node] for node in nodes if node in self._known]
-        return reduce(Origin.join, origins) if origins else None
 
     def _evaluate(self, number: int) -> Origin | None:
         instruction = self._graph.instructions[number]
