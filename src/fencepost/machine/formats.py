@@ -136,7 +136,7 @@ def narrow(
     nearest = rounding is Rounding.NEAREST_EVEN
     if format is _HALF and value.kind == F32 and nearest and not saturate and _CPU_CONVERTS_F16:
         return select(value.is_nan(), format.all_ones, value.to(F16).as_bits().to(U32))
-    magnitude, negative = abs(value).as_bits(), value.as_signed() < 0
+    magnitude, negative = abs(value).as_bits(), (value.as_signed() < 0) & format.signed
     encoding = _round(magnitude, negative, format_of(value), format, rounding)
     limit = encoding.like(format.largest)
     if not saturate and format.specials != "none":

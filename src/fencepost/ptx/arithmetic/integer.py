@@ -11,9 +11,11 @@ from fencepost.native.vector import (
     U64,
     Kind,
     Vector,
+    constant,
     intrinsic,
     maximum,
     minimum,
+    repeat,
     select,
 )
 from fencepost.ptx.arithmetic.overloads import overloads
@@ -133,6 +135,22 @@ def _multiply(decoding: Decoding) -> None:
         decoding.lanewise(lambda a, b, c: _saturating("add", product(a, b), c), [S32], [S32] * 3)
     else:
         decoding.lanewise(lambda a, b, c: product(a, b) + c, [result], [kind, kind, result])
+
+
+@decodes("clmad")
+def _carryless_multiply_add(decoding: Decoding) -> None:
+    decoding.need("u64")
+    high = decoding.need("lo", "hi") == "hi"
+
+    def compute(a: Vector, b: Vector, c: Vector) -> list[Vector]:
+        def add_row(index: Vector, total: list[Vector]) -> list[Vector]:
+            bit = index.repeat(len(a))
+            row = b >> 1 >> 63 - bit if high else b << bit
+            return [total[0] ^ row & -(a >> bit & 1)]
+
+        return repeat(constant([64], U64), add_row, [c])
+
+    decoding.lanewise(compute, [U64], [U64] * 3)
 
 
 def _quotient(a: Vector, b: Vector) -> Vector:

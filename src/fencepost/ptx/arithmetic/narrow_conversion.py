@@ -19,6 +19,10 @@ class _Packing:
     count: int = 1
 
     @property
+    def name(self) -> str:
+        return f"{self.element}x{self.count}" if self.count > 1 else self.element
+
+    @property
     def kind(self) -> Kind:
         return Kind("unsigned", self.stride * self.count)
 
@@ -32,8 +36,7 @@ class _Packing:
     def encode(self, value: Vector, rounding: Rounding | Vector, saturate: bool) -> Vector:
         if self.element != _FIXED_POINT:
             return narrow(value, FORMATS[self.element], rounding, saturate)
-        function = "trunc" if rounding is Rounding.TOWARD_ZERO else "rint"
-        steps = clamp(intrinsic(function, value * _FIXED_POINT_ONE), -128, 127)
+        steps = clamp(intrinsic("rint", value * _FIXED_POINT_ONE), -128, 127)
         return select(value.is_nan(), 127, steps).to(S8).view(U8)
 
 
@@ -41,10 +44,21 @@ _STRIDES = {"f32": 32, "tf32": 32, "f16": 16, "bf16": 16, "e2m1": 4} | dict.from
     ("e4m3", "e5m2", "e2m3", "e3m2", "ue8m0", _FIXED_POINT), 8
 )
 PACKINGS = {
-    element + (f"x{count}" if count > 1 else ""): _Packing(element, stride, count)
+    packing.name: packing
     for element, stride in _STRIDES.items()
     for count in {32: (1,), 16: (1, 2), 8: (2, 4), 4: (2, 4)}[stride]
+    for packing in [_Packing(element, stride, count)]
 }
+
+
+def _rounding_modes(result: _Packing) -> tuple[str, ...]:
+    if result.element == _FIXED_POINT:
+        return ("rn",)
+    if result.element == "ue8m0":
+        return "rz", "rp"
+    if result.count == 4:
+        return ("rs",)
+    return "rn", "rz", *{"tf32": ["rna"], "f16x2": ["rs"], "bf16x2": ["rs"]}.get(result.name, [])
 
 
 def _random_fractions(bits: Vector, result: _Packing) -> list[Vector]:
@@ -64,18 +78,18 @@ def convert_narrow(decoding: Decoding, result_type: str, source_type: str) -> No
     result, source = PACKINGS.get(result_type), PACKINGS.get(source_type)
     if not result or not source or (source_type != "f32" and source.count != result.count):
         raise UnsupportedError(f"there is no conversion from .{source_type} to .{result_type}")
-    mode = decoding.need(*_ROUNDINGS, *["rs"] * (result.count > 1))
+    mode = decoding.need(*_rounding_modes(result))
     rectifies, saturates = decoding.take("relu"), bool(decoding.take("satfinite"))
-    scaled = None if mode == "rs" else decoding.take("scaled::n1::ue8m0", "scaled::n2::ue8m0")
-    scales = _Packing("ue8m0", 8, 1 if scaled == "scaled::n1::ue8m0" else 2)
+    scaled = mode == "rn" and result.count == 2 and decoding.take("scaled::n2::ue8m0")
+    scales = PACKINGS["ue8m0x2"]
     inputs = result.count // source.count
 
     def compute(*operands: Vector) -> Vector:
         values = [value for operand in operands[inputs - 1 :: -1] for value in source.read(operand)]
         if scaled:
-            factors = scales.read(operands[-1]) * result.count
+            factors = scales.read(operands[-1])
             widens = result.stride > source.stride
-            values = [v * f if widens else v / f for v, f in zip(values, factors, strict=False)]
+            values = [v * f if widens else v / f for v, f in zip(values, factors, strict=True)]
         roundings: list[Vector] | list[Rounding] = (
             _random_fractions(operands[-1], result)
             if mode == "rs"
