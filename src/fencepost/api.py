@@ -131,17 +131,18 @@ class Device:
         self._describe_in_report()
         if launch.overlaps_previous:
             launch = replace(launch, dependent_buffers=self._last_written)
+        # The program may swallow an exception, but the launch was then still not checked.
+        self.report.not_executed += 1
         try:
             with self._folder.recording(launch) if self._folder else nullcontext(launch) as launch:
                 if self.options.no_execute:
                     follow_pointers(launch)
-                    self.report.not_executed += 1
                     return
                 result = check_launch(launch, self.options.settings, self.report)
         except InputError as error:
-            # The program may swallow the exception, but the launch was still not checked.
             self.report.reject(error)
             raise
+        self.report.not_executed -= 1
         self._last_written = result.written
         sys.stdout.write(result.printed)
 

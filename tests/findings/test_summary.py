@@ -94,8 +94,9 @@ def test_suppressions(file, line, matches):
 
 
 def test_suppressing_an_error_that_ended_the_launch_is_not_clean():
-    suppress = (Suppression("data-race", "*", "known"),)
-    assert summarize(result(ERROR, finished=False), suppress=suppress).verdict == "inconclusive"
+    suppress = (Suppression("deadlock", "*", "known"),)
+    summary = summarize(result(replace(ERROR, rule="deadlock")), suppress=suppress)
+    assert summary.verdict == "inconclusive"
 
 
 def test_coverage_holds_for_every_launch_of_a_kernel():

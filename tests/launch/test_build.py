@@ -56,7 +56,7 @@ def test_missing_values_are_asked_for_together():
     with pytest.raises(InputError) as error:
         build(kernel, args={1: 5})
     assert "Add: --block X,Y,Z --cluster X,Y,Z --smem BYTES --arg 2=VALUE\n" in str(error.value)
-    assert "u32, used at line 12" in str(error.value)
+    assert "u32, read at line 12" in str(error.value)
 
 
 @pytest.mark.parametrize(
@@ -170,9 +170,6 @@ def test_a_table_of_pointers_may_come_before_its_targets():
         ({"args": {1: {"struct": {"8": {"u32": None}}}}}, "argument 1, offset 8  is null"),
         ({"grid": "1,2,3,4"}, "grid: expected X"),
         ({"grid": 0}, "grid: 0 is below"),
-        ({"grid": [1, 65536]}, "larger than a GPU allows"),
-        ({"block": "64,32"}, "more than 1024 threads"),
-        ({"grid": 3, "cluster": 2}, "must divide"),
         ({"smem": "lots"}, "smem: expected a whole number"),
         ({"gird": 1}, "Did you mean 'grid'"),
         ({"buffers": {"a": {"zeros": 1 << 50}}}, "buffer a: .* above"),

@@ -8,6 +8,7 @@ import typer
 
 from fencepost.launch import fields
 from fencepost.launch.errors import InputError
+from fencepost.render.safety import printable_lines
 
 app = typer.Typer(
     add_completion=False,
@@ -201,7 +202,6 @@ def init(
 ) -> None:
     """Write a launch file to fill in."""
     from fencepost.cli.template import write_template
-    from fencepost.render.safety import printable_lines
 
     print(printable_lines(write_template(assembly, kernel, output)))
 

@@ -22,7 +22,7 @@ from fencepost.render.places import label
 from fencepost.render.safety import source_text
 
 _DEFAULTS = {
-    "pointer": 'optional: null points to invented data, {"buffer": "NAME"} to one of "buffers"',
+    "pointer": "optional: a pointer, to invented data if null",
     "data": "optional: it only reaches results, and null invents a value",
     "unused": "never used",
 }
@@ -86,7 +86,8 @@ def _blanks(assembly: Assembly, signature: Signature) -> dict[str, object]:
     for index, parameter in enumerate(signature.parameters):
         note, blank = _argument(parameter, loaded[index], assembly.name)
         arguments |= {f"{fields.COMMENT} {index}": f"{parameter.type}, {note}", str(index): blank}
-    return document | {"args": arguments, "buffers": {}}
+    hint = 'such as "a": {"file": "a.npy"}, which an argument names as {"buffer": "a"}'
+    return document | {"args": arguments, f"{fields.COMMENT} buffers": hint, "buffers": {}}
 
 
 def _argument(parameter: Parameter, loaded: dict[int, _Field], assembly: str) -> tuple[str, object]:

@@ -80,5 +80,3 @@ class LaunchResult:
     """Addresses of the buffers that the kernel wrote."""
     printed: str = ""
     """Output of device `printf`."""
-    finished: bool = True
-    """False if an error ended the launch before every thread had exited."""

@@ -22,6 +22,8 @@ class Rule:
     fix: str
     grading: str = ""
     """When each level applies."""
+    hides_the_rest: bool = False
+    """An error of this rule can end the launch, or leave what follows it unchecked."""
     triton_fixed_in: str = ""
     """Earlier releases of Triton can put this fault into a correct kernel."""
 

@@ -12,6 +12,7 @@ from typing import Literal
 
 from fencepost.findings.model import Coverage, Finding, Gap, LaunchResult, Site
 from fencepost.findings.policy import Policy, Suppression
+from fencepost.findings.rules import catalogue
 
 Verdict = Literal["clean", "faulty", "inconclusive"]
 EXIT_REJECTED, EXIT_FAULTY, EXIT_PROGRAM_FAILED, EXIT_INCONCLUSIVE = 2, 1, 4, 3
@@ -67,7 +68,7 @@ class Summary:
         self.rejected: list[str] = []
         """Why an input could not be read or launched."""
         self.not_executed = 0
-        """Launches that were only saved."""
+        """Launches that were only saved, or were cut short by an exception."""
         self.program_status = 0
         self.gpu: tuple[str, int] | None = None
         """The architecture and number of SMs that a program was shown."""
@@ -82,15 +83,9 @@ class Summary:
         gaps = list(result.gaps)
         for finding in result.findings:
             reported = self._add_finding(finding, result, assembly_text)
-            if (
-                reported
-                and reported.suppression
-                and finding.level == "error"
-                and not result.finished
-            ):
-                gaps.append(
-                    Gap(f"a suppressed {finding.rule} ended the launch early", finding.sites)
-                )
+            is_suppressed_error = reported and reported.suppression and finding.level == "error"
+            if is_suppressed_error and catalogue()[finding.rule].hides_the_rest:
+                gaps.append(Gap(f"what follows a suppressed {finding.rule}", finding.sites))
         for gap in gaps:
             self._add_gap(gap, result, assembly_text)
 
@@ -192,7 +187,7 @@ class Summary:
         if self.program_status:
             reasons.append(f"the program failed with exit status {self.program_status}")
         if self.not_executed:
-            reasons.append(f"launches that were saved but not executed: {self.not_executed}")
+            reasons.append(f"launches that were not executed: {self.not_executed}")
         return reasons if reasons or self.launches else ["no kernel was launched"]
 
     @property

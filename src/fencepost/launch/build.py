@@ -1,20 +1,15 @@
 """Builds a launch from a description and from what the kernel declares."""
 
 import itertools
-import math
 import random
 from collections.abc import Iterable, Iterator
 
 from fencepost.launch import fields
 from fencepost.launch.description import Description
 from fencepost.launch.errors import InputError
-from fencepost.launch.model import DEFAULT_SMS, Assembly, Buffer, Dim3, Launch, Parameter, Signature
+from fencepost.launch.model import DEFAULT_SMS, Assembly, Buffer, Launch, Parameter, Signature
 from fencepost.launch.values import POINTER_BYTES, Encoder
 
-MAX_GRID = ((1 << 31) - 1, 65535, 65535)
-MAX_BLOCK = (1024, 1024, 64)
-MAX_THREADS = 1024
-MAX_CLUSTER_CTAS = 16
 # Any run of these bytes is a finite number of modest size, in every float format.
 _FINITE_BYTES = range(0x38, 0x40)
 
@@ -65,7 +60,6 @@ def build_launch(assembly: Assembly, signature: Signature, description: Descript
     grid = description.grid or cluster
     block = description.block or signature.required_block or signature.largest_block
     assert block
-    _check_shape(grid, block, cluster)
     _check_apart(encoder.buffers)
     with fields.about("dependent_buffers"):
         dependent = frozenset(map(encoder.address_of, description.dependent_buffers))
@@ -103,7 +97,7 @@ def _missing(signature: Signature, description: Description) -> Iterator[tuple[s
     for index, parameter in enumerate(signature.parameters):
         if must_be_given(parameter) and index not in description.args:
             what = parameter.type + (
-                f", used at line {parameter.first_use}" * bool(parameter.first_use)
+                f", read at line {parameter.first_use}" * bool(parameter.first_use)
             )
             if parameter.size > POINTER_BYTES:
                 yield f"--arg {index}=@BYTES.npy", f"{what}; a struct or a tensor map"
@@ -122,18 +116,6 @@ def _ask(signature: Signature, missing: list[tuple[str, str]], blanks: list[str]
         lines.append(f"Add: {' '.join(option for option, _ in missing)}")
         lines.append("or give them in a launch file, which `fencepost init` starts for you.")
     raise InputError("\n".join(lines))
-
-
-def _check_shape(grid: Dim3, block: Dim3, cluster: Dim3) -> None:
-    for name, shape, limit in (("grid", grid, MAX_GRID), ("block", block, MAX_BLOCK)):
-        if any(size > most for size, most in zip(shape, limit, strict=True)):
-            raise InputError(f"the {name} {shape} is larger than a GPU allows, {limit}")
-    if math.prod(block) > MAX_THREADS:
-        raise InputError(f"the block {block} has more than {MAX_THREADS} threads")
-    if math.prod(cluster) > MAX_CLUSTER_CTAS:
-        raise InputError(f"the cluster {cluster} has more than {MAX_CLUSTER_CTAS} CTAs")
-    if any(size % part for size, part in zip(grid, cluster, strict=True)):
-        raise InputError(f"the grid {grid} counts CTAs, so the cluster {cluster} must divide it")
 
 
 def _check_apart(buffers: list[Buffer]) -> None:

@@ -19,7 +19,7 @@ shown = _brief.repr
 
 @contextlib.contextmanager
 def about(subject: object) -> Iterator[None]:
-    """Says where an InputError, or a failure to read or write a file, arose."""
+    """Says where an InputError, or a failure of a file or of memory, arose."""
     try:
         yield
     except InputError as error:
@@ -28,6 +28,8 @@ def about(subject: object) -> Iterator[None]:
         raise InputError(f"{subject}: {error}") from None
     except OSError as error:
         raise InputError(f"{subject}: {error.strerror or error}") from None
+    except MemoryError:
+        raise InputError(f"{subject}: there is not enough memory for it") from None
 
 
 def integer(value: object, least: int | None = None, most: int | None = None) -> int:

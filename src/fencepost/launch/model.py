@@ -83,4 +83,4 @@ class Signature:
     cluster: Dim3 | None
     needs_dynamic_shared: bool
     needs_cluster: bool = False
-    """It reaches into other CTAs, so the size of its cluster matters."""
+    """It multicasts or works in pairs of CTAs, so a cluster of one is not a safe default."""

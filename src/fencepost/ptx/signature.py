@@ -47,6 +47,7 @@ def signature(module: Module, kernel: Function, dataflow: Dataflow) -> Signature
         kernel.maxntid,
         kernel.reqnctapercluster,
         needs_dynamic_shared,
+        any({"multicast::cluster", "cta_group::2"} & {*i.modifiers} for i in graph.instructions),
     )
 
 

@@ -20,6 +20,7 @@ _COLOURS = {
     "not checked": 33,
     "clean": 32,
 }
+_LONG_VECTOR = re.compile(r"\{ ?([%\w]+)(?:, ?[%\w]+){3,}, ?([%\w]+) ?\}")
 _HEADLINE = re.compile(rf"^({'|'.join(_COLOURS)})(\[[\w-]+\])?(?=:)", re.MULTILINE)
 
 
@@ -43,7 +44,7 @@ def finding_lines(finding: ReportedFinding, summary: Summary) -> Iterator[str]:
     yield f"{finding.level}[{finding.rule}]: {finding.message}"
     yield from _sites(finding.sites, origin)
     if finding.ordered_by:
-        steps = (_mention(site, origin.assembly) for site in finding.ordered_by)
+        steps = _mentions(finding.ordered_by, origin.assembly, beside=finding.sites)
         yield f"  ordered by: {' -> '.join(steps)}"
     yield f"  fix: {finding.fix or ' '.join(rule.fix.split())}"
     if _triton_may_be_at_fault(finding, rule.triton_fixed_in, summary.triton_version):
@@ -97,6 +98,7 @@ def _sites(sites: Sequence[Site], origin: Origin) -> Iterator[str]:
     for number, (site, shown) in enumerate(zip(sites, focus(sites), strict=True), start=1):
         in_assembly = SourceLine(origin.assembly, site.asm_line)
         instruction = origin.instructions.get(site.asm_line) or site.instruction
+        instruction = _LONG_VECTOR.sub(r"{\1, ..., \2}", instruction)
         others = f"  (also lines {_listing(site.other_asm_lines)})" if site.other_asm_lines else ""
         yield f"  ({number}) {label(shown or in_assembly)}  {site.action or site.instruction}"
         if not shown:
@@ -115,7 +117,7 @@ def _sites(sites: Sequence[Site], origin: Origin) -> Iterator[str]:
 
 def _kernel(kernel: KernelSummary) -> Iterator[str]:
     def mentions(sites: Sequence[Site]) -> str:
-        return _listing(list(dict.fromkeys(_mention(site, kernel.assembly) for site in sites)))
+        return _listing(list(dict.fromkeys(_mentions(sites, kernel.assembly))))
 
     facts = [kernel.assembly, kernel.target, _count(kernel.launches, "launch")]
     if kernel.shape:
@@ -153,9 +155,12 @@ def _triton_may_be_at_fault(finding: ReportedFinding, fixed_in: str, in_use: str
     return from_python and finding.level == "error" and release(in_use) < release(fixed_in)
 
 
-def _mention(site: Site, assembly: str) -> str:
-    place = site.source[-1] if site.source else SourceLine(assembly, site.asm_line)
-    return f"{site.instruction} ({label(place)})"
+def _mentions(sites: Sequence[Site], assembly: str, beside: Sequence[Site] = ()) -> list[str]:
+    places = focus([*sites, *beside])
+    return [
+        f"{site.instruction} ({label(place or SourceLine(assembly, site.asm_line))})"
+        for site, place in zip(sites, places, strict=False)
+    ]
 
 
 def _launches(count: int, origin: Origin) -> str:
