@@ -1,3 +1,4 @@
+import io
 import json
 import re
 import subprocess
@@ -15,6 +16,14 @@ def test_a_race_is_reported_at_its_source_lines(command):
     assert done.status == 1
     assert done.out.startswith("error[data-race]: ")
     assert "1 | tile[tid] = tid;" in done.out and "3 | out[tid] = tile[tid ^ 32];" in done.out
+
+
+def test_a_stream_that_takes_only_ascii(command, monkeypatch):
+    Path("exchange.cu").write_text("tile[tid] = tid;  // café\n", encoding="utf-8")
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), "ascii"))
+        assert command("check racy.ptx").status == 1
+    assert b"// caf\\xe9" in stream.buffer.getvalue()
 
 
 def test_the_fixed_kernel_is_clean(command):

@@ -46,7 +46,7 @@ def test_a_finding():
         "error[proxy-fence-missing]: no proxy fence",
         "  (1) gemm.py:3  cp.async writes stage[0..16), thread 0",
         "      3 | load(stage)",
-        "      gemm.ptx:1  cp.async [%r1], [%rd1], 16;  (also lines 7, 9)",
+        "      gemm.ptx:1  cp.async [%r1], [%rd1], 16;  (also at 7, 9)",
         "  (2) gemm.py:5  wgmma reads it",
         "      5 | acc = mma(stage)",
         "      inside lib/mma.py:12",
@@ -153,6 +153,11 @@ def test_control_characters_are_spelled_out(format):
     fault = replace(FAULT, message=name, sites=(COPY, site), fix=name)
     lines = report(fault, kernel=name, gaps=(Gap(name, (site,)),)).render(format).split("\n")
     assert all(line.isprintable() and not line.startswith("::error::") for line in lines)
+
+
+def test_ordinary_text_stays_as_it_is():
+    message = "Zo\xeb\xa0[bold] \U0001f468\u200d\U0001f527"
+    assert message in str(report(replace(FAULT, message=message)))
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "settings.py", "link.cu"])

@@ -1,6 +1,5 @@
 """The `fencepost` command."""
 
-import io
 import sys
 import traceback
 
@@ -11,9 +10,6 @@ from fencepost.render.safety import printable_lines
 
 
 def main(argv: list[str] | None = None) -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper) and stream.errors == "strict":
-            stream.reconfigure(errors="backslashreplace")
     try:
         app(argv, prog_name="fencepost")
     except InputError as error:

@@ -1,5 +1,6 @@
 """Commands and their options. Each imports what it needs itself, so that `--help` is quick."""
 
+import contextlib
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -174,7 +175,8 @@ def run(
     prepare_output(options)
     stderr = sys.stderr  # the program may replace it
     try:
-        with gpu.activated():
+        # The report's paths start from this folder, wherever the program goes.
+        with contextlib.chdir(Path.cwd()), gpu.activated():
             gpu.report.program_status = run_program(program, as_module=module)
     except InputError as error:
         gpu.report.reject(error)

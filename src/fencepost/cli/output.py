@@ -34,6 +34,6 @@ def conclude(report: Report, options: Options, stream: TextIO) -> NoReturn:
     if shown == "text" and stream.isatty() and not os.environ.get("NO_COLOR"):
         text = coloured(text)
     sys.stdout.flush()  # so that the report follows the program's output in a shared log
-    stream.write(text)
+    stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
     stream.flush()
     sys.exit(report.exit_status)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,7 +53,8 @@ def write_template(path: Path, kernel: str | None, output: Path | None) -> str:
     document = {VERSION_KEY: VERSION, "assembly": relative, "kernel": name}
     document |= _blanks(assembly, engine.signature(assembly, name))
     write_text(output, _compact(json.dumps(document, indent=2, ensure_ascii=False)) + "\n")
-    return f"Wrote {output}. Fill in what is marked as needed, then run: fencepost check {output}"
+    command = f"fencepost check {shlex.quote(str(output))}"
+    return f"Wrote {output}. Fill in what is marked as needed, then run: {command}"
 
 
 def _compact(text: str) -> str:

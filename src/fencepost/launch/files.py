@@ -81,4 +81,4 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, content: str) -> None:
     with replacing(path) as draft:
-        draft.write_text(content, encoding="utf-8")
+        draft.write_text(content, encoding="utf-8", errors="backslashreplace")

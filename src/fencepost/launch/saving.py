@@ -75,10 +75,13 @@ class LaunchFolder:
             if buffer.data is not None:
                 entries[name]["file"], tensors[name] = file, buffer.data
         with replacing(self._path / file) as draft:
+            draft.touch()
+            usual_mode = draft.stat().st_mode  # the library makes its files private
             try:
                 safetensors.numpy.save_file(tensors, draft)
             except safetensors.SafetensorError as error:
                 raise InputError(str(error)) from None
+            draft.chmod(usual_mode)
         return names
 
 

@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import unicodedata
 from pathlib import Path
 
 from fencepost.findings.model import SourceLine
@@ -21,6 +22,7 @@ _COMPILED_SUFFIXES = (
     ".hxx",
     ".inl",
 )
+_JOINERS = "\u200c\u200d"  # part of the spelling of several languages
 # Python files also hold settings and keys, so one counts as source only if it defines a kernel.
 _KERNEL_DECORATOR = re.compile(r"^[ \t]*@[\w.]*(jit|kernel|prim_func)", re.MULTILINE)
 
@@ -29,7 +31,12 @@ def printable(line: str) -> str:
     """Spells out control characters, as in `\\x1b`."""
     if line.isprintable():
         return line
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line.expandtabs(4))
+    return "".join(ascii(c)[1:-1] if _is_control(c) else c for c in line.expandtabs(4))
+
+
+def _is_control(character: str) -> bool:
+    category = unicodedata.category(character)
+    return category in ("Cc", "Cf", "Cs", "Zl", "Zp") and character not in _JOINERS
 
 
 def printable_lines(text: str) -> str:

@@ -99,7 +99,7 @@ def _sites(sites: Sequence[Site], origin: Origin) -> Iterator[str]:
         in_assembly = SourceLine(origin.assembly, site.asm_line)
         instruction = origin.instructions.get(site.asm_line) or site.instruction
         instruction = _LONG_VECTOR.sub(r"{\1, ..., \2}", instruction)
-        others = f"  (also lines {_listing(site.other_asm_lines)})" if site.other_asm_lines else ""
+        others = f"  (also at {_listing(site.other_asm_lines)})" if site.other_asm_lines else ""
         yield f"  ({number}) {label(shown or in_assembly)}  {site.action or site.instruction}"
         if not shown:
             yield f"  {site.asm_line:5} | {_clipped(instruction)}{others}"
@@ -109,7 +109,7 @@ def _sites(sites: Sequence[Site], origin: Origin) -> Iterator[str]:
         depth = site.source.index(shown)
         inner, outer = site.source[:depth][::-1], site.source[depth + 1 :]
         for relation, frames in (("called from", outer), ("inside", inner)):
-            for frame in frames:
+            for frame in dict.fromkeys(frames):
                 quote = _clipped(source_text(frame, origin.assembly).strip())
                 yield f"      {relation} {label(frame)}  {quote}".rstrip()
         yield f"      {label(in_assembly)}  {_clipped(instruction)}{others}"
