@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from fencepost.machine.op import LANES
 from fencepost.native.vector import BOOL, F32, S32, Kind, Vector, select
-from fencepost.ptx.arithmetic.float_types import HALF_TYPES, float_type, take_float_type
+from fencepost.ptx.arithmetic.float_types import HALF_TYPES, FloatType, float_type, take_float_type
 from fencepost.ptx.arithmetic.integer import INTEGER_TYPES
 from fencepost.ptx.arithmetic.logic import BIT_TYPES, CONNECTIVES
+from fencepost.ptx.arithmetic.move import pack
 from fencepost.ptx.decoding import Decoding, decodes, flatten
 from fencepost.ptx.types import kind_of
 
@@ -39,64 +39,55 @@ _FLOAT_RELATIONS: dict[str, Relation] = RELATIONS | {
 
 
 class _Comparison:
-    """What `set` and `setp` share. A packed type gives two outcomes for each thread."""
+    """What `set` and `setp` share."""
 
     def __init__(self, decoding: Decoding) -> None:
+        self.float_type: FloatType | None = None
         if any(modifier in _FLOATS for modifier in decoding.modifiers):
-            type = take_float_type(decoding, *_FLOATS)
-            kind, self.count, self.read, relations = (
-                type.kind,
-                type.count,
-                type.read,
-                _FLOAT_RELATIONS,
-            )
+            self.float_type = take_float_type(decoding, *_FLOATS)
+            kind, relations = self.float_type.kind, _FLOAT_RELATIONS
         else:
-            kind, self.count, self.read = (
-                kind_of(decoding.need(*_INTEGERS)),
-                1,
-                lambda register: register,
-            )
+            kind = kind_of(decoding.need(*_INTEGERS))
             relations = _UNSIGNED_RELATIONS if kind.family == "unsigned" else RELATIONS
         self.relation = relations[decoding.need(*relations)]
         self.connective = decoding.take(*CONNECTIVES)
         self.sources = [kind, kind, BOOL] if self.connective else [kind, kind]
 
-    def outcome(self, a: Vector, b: Vector, *c: Vector, inverted: bool = False) -> Vector:
-        holds = self.relation(self.read(a), self.read(b)) ^ inverted
-        if not self.connective:
-            return holds
-        spread = c[0].pick([lane // self.count for lane in range(len(holds))])
-        return CONNECTIVES[self.connective](holds, spread)
+    def outcomes(self, a: Vector, b: Vector) -> list[Vector]:
+        """One for each element of a packed type."""
+        if not self.float_type:
+            return [self.relation(a, b)]
+        return list(map(self.relation, self.float_type.read_each(a), self.float_type.read_each(b)))
+
+    def joined(self, outcome: Vector, *c: Vector) -> Vector:
+        return CONNECTIVES[self.connective](outcome, *c) if self.connective else outcome
 
 
 @decodes("setp")
 def _setp(decoding: Decoding) -> None:
     comparison = _Comparison(decoding)
-    has_second = len(flatten(decoding.operands[:1])) == 2
+    count = 2 if len(flatten(decoding.operands[:1])) == 2 else 1
 
-    def compute(*sources: Vector) -> list[Vector]:
-        first = comparison.outcome(*sources)
-        if comparison.count == 2:
-            first, second = (first.pick(range(half, 2 * LANES, 2)) for half in (0, 1))
-        else:
-            second = comparison.outcome(*sources, inverted=True)
-        return [first, second] if has_second else [first]
+    def compute(a: Vector, b: Vector, *c: Vector) -> list[Vector]:
+        outcomes = comparison.outcomes(a, b)
+        return [comparison.joined(outcome, *c) for outcome in [*outcomes, ~outcomes[0]][:count]]
 
-    decoding.lanewise(compute, [BOOL] * (1 + has_second), comparison.sources)
+    decoding.lanewise(compute, [BOOL] * count, comparison.sources)
 
 
 @decodes("set")
 def _set(decoding: Decoding) -> None:
     name = decoding.need("u16", "s16", "u32", "s32", "f32", *HALF_TYPES)
-    comparison, kind = _Comparison(decoding), kind_of(name)
+    comparison, kind = _Comparison(decoding), Kind("unsigned", kind_of(name).bits)
     true = -1
     if name in _FLOATS:
         format = float_type(name).format
         true = format.bias << format.mantissa_bits
 
-    def compute(*sources: Vector) -> Vector:
-        holds = comparison.outcome(*sources).to(Kind("unsigned", kind.bits // comparison.count))
-        return (holds * true).view(kind)
+    def compute(a: Vector, b: Vector, *c: Vector) -> Vector:
+        outcomes = comparison.outcomes(a, b)
+        part = Kind("unsigned", kind.bits // len(outcomes))
+        return pack([comparison.joined(outcome, *c).to(part) * true for outcome in outcomes], kind)
 
     decoding.lanewise(compute, [kind], comparison.sources)
 

@@ -1,9 +1,10 @@
 """How an instruction of a floating-point type sees its registers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fencepost.machine.formats import FORMATS, Format, Rounding, flush_subnormal, narrow, widen
 from fencepost.native.vector import F32, Kind, Vector, select
+from fencepost.ptx.arithmetic.move import unpack
 from fencepost.ptx.decoding import Decoding
 
 HALF_TYPES = ("f16", "f16x2", "bf16", "bf16x2")
@@ -41,6 +42,11 @@ class FloatType:
         return (
             widen(bits, self.format) if self.is_half else bits.view(Kind("float", bits.kind.bits))
         )
+
+    def read_each(self, register: Vector) -> list[Vector]:
+        """A vector for each element, lowest first."""
+        single = replace(self, count=1)
+        return [single.read(part) for part in unpack(register, self.count)]
 
     def write(self, value: Vector, rounding: Rounding = Rounding.NEAREST_EVEN) -> Vector:
         if not self.is_half and (rounding is Rounding.NEAREST_EVEN or self.format.bits == 64):

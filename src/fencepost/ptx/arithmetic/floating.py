@@ -57,6 +57,10 @@ def _emit(
     decoding.lanewise(compute, [result.kind], [source.kind for source in sources])
 
 
+def _add_exact_product(a: Vector, b: Vector, c: Vector, rounding: Rounding) -> Vector:
+    return add(a * b, c, rounding)
+
+
 @decodes("fma")
 @overloads("add", "sub", "mul", "mad", floats=True)
 def _sum_or_product(decoding: Decoding) -> None:
@@ -69,6 +73,8 @@ def _sum_or_product(decoding: Decoding) -> None:
         decoding.take("rn")
         # f32 has the bits to round a half's sum or product twice without harm, but not its fma.
         rounding = Rounding.ODD if arity == 3 else Rounding.NEAREST_EVEN
+        if arity == 3 and type.format.name == "f16":
+            operation = _add_exact_product
     else:
         rounding = ROUNDINGS[decoding.take(*ROUNDINGS) or "rn"]
     limit = decoding.take("sat", "relu") if type.is_half else decoding.take("sat")

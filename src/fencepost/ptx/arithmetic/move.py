@@ -15,6 +15,11 @@ def pack(parts: Sequence[Vector], kind: Kind) -> Vector:
     return whole
 
 
+def unpack(whole: Vector, count: int) -> list[Vector]:
+    part = Kind("unsigned", whole.kind.bits // count)
+    return [(whole >> index * part.bits).to(part) for index in range(count)]
+
+
 @decodes("mov")
 def _mov(decoding: Decoding) -> None:
     decoding.expect_operands(2)
@@ -28,11 +33,7 @@ def _mov(decoding: Decoding) -> None:
     if vector or min(results, sources) != 1 or count not in (2, 4) or kind.bits < 8 * count:
         raise UnsupportedError("its operands do not add up to its type")
     part = Kind("unsigned", kind.bits // count)
-
-    def unpack(whole: Vector) -> list[Vector]:
-        return [(whole >> index * part.bits).to(part) for index in range(count)]
-
     if results == 1:
         decoding.lanewise(lambda *parts: pack(parts, kind), [kind], [part] * count)
     else:
-        decoding.lanewise(unpack, [part] * count, [kind])
+        decoding.lanewise(lambda whole: unpack(whole, count), [part] * count, [kind])

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fencepost.machine.formats import FORMATS, Rounding, bit_field, narrow, widen
+from fencepost.machine.formats import FORMATS, Rounding, narrow, widen
 from fencepost.native.vector import F32, S8, U8, U32, Kind, Vector, clamp, intrinsic, select
 from fencepost.ptx.arithmetic.float_types import ROUNDINGS, relu
 from fencepost.ptx.arithmetic.move import pack
@@ -28,7 +28,7 @@ class _Packing:
 
     def read(self, register: Vector) -> list[Vector]:
         """The values, lowest first."""
-        fields = [bit_field(register, n, self.stride) for n in range(self.count)]
+        fields = [register >> n * self.stride for n in range(self.count)]
         if self.element == _FIXED_POINT:
             return [field.to(S8).to(F32) / _FIXED_POINT_ONE for field in fields]
         return [widen(field, FORMATS[self.element]) for field in fields]

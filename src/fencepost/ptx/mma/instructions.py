@@ -5,7 +5,6 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fencepost.machine.formats import FORMATS, bit_field, widen
 from fencepost.machine.rounding import multiply_add
 from fencepost.native.vector import F32, F64, S32, U16, U32, Kind, Vector, intrinsic
 from fencepost.ptx.arithmetic.float_types import ROUNDINGS, float_type
@@ -55,7 +54,7 @@ class _Accumulator:
     def read(self, registers: Sequence[Vector]) -> list[Vector]:
         if self.name != "f16":
             return list(registers)
-        return [widen(bit_field(r, half, 16), FORMATS["f16"]) for r in registers for half in (0, 1)]
+        return [value for pair in registers for value in float_type("f16x2").read_each(pair)]
 
     def write(self, values: Sequence[Vector]) -> Sequence[Vector]:
         if self.name == "s32":
@@ -131,8 +130,8 @@ def _mma(decoding: Decoding) -> None:
     c = _Accumulator(
         decoding.need("f16", "f32") if d.name in ("f16", "f32") else decoding.need(d.name)
     )
-    sums = {"f64": "f64"}.get(a.name, "s32" if a.summed_as == S32 else "f16 f32")
-    if (a.stride, a.summed_as) != (b.stride, b.summed_as) or d.name not in sums.split():
+    sums = ["f64"] if a.name == "f64" else ["s32"] if a.summed_as == S32 else ["f16", "f32"]
+    if (a.stride, a.summed_as) != (b.stride, b.summed_as) or d.name not in sums:
         raise UnsupportedError("its types do not go together")
     if (m, k, a.name) == (8, 4, "f16") and not sparse:
         return _quad_pairs(decoding, d, c)
