@@ -94,6 +94,11 @@ def _carryless(a, b):
 def carry_chains():
     for name in ("u32", "s32", "u64"):
         yield from _carry_chains(name, f"b{name[1:]}", type_named(name))
+    # What ptxas makes of chains that mix the two, as nvcc's own 128-bit division does
+    yield Form("sub.cc.u32 =u32, $u32, $u32; addc.u32 =u32, 0, 0", lambda a, b: [a - b, a >= b])
+    yield Form(
+        "add.cc.u32 =u32, $u32, $u32; subc.u32 =u32, 1, 0", lambda a, b: [a + b, a + b >> 32]
+    )
 
 
 def _carry_chains(name, bits, type):

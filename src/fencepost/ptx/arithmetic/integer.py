@@ -52,7 +52,11 @@ def _uses_carry(decoding: Decoding) -> bool:
 def _carry_chain(
     decoding: Decoding, kind: Kind, arity: int, terms: Callable[..., tuple[Vector, Vector]]
 ) -> None:
-    """Adds or subtracts the two `terms` of the sources, through the carry flag."""
+    """Adds or subtracts the two `terms` of the sources, through the carry flag.
+
+    The ISA calls the flag a borrow after a subtraction, but ptxas adds the complement, which sets
+    it when nothing is borrowed. nvcc's 128-bit division reads it that way with `addc`.
+    """
     decoding.expect_operands(arity + 1)
     carry_in = [CARRY] if decoding.opcode.endswith("c") else []
     carry_out = [CARRY] if decoding.take("cc") else []
@@ -60,11 +64,9 @@ def _carry_chain(
 
     def compute(*sources: Vector) -> list[Vector]:
         a, b = (term.as_bits() for term in terms(*sources[:arity]))
-        carry = sources[arity].to(a.kind) if carry_in else 0
-        partial = a - b if subtracts else a + b
-        total = partial - carry if subtracts else partial + carry
-        wrapped = (a < b) | (partial < total) if subtracts else (partial < a) | (total < partial)
-        return [total, wrapped] if carry_out else [total]
+        partial = a + (~b if subtracts else b)
+        total = partial + (sources[arity].to(a.kind) if carry_in else subtracts)
+        return [total, (partial < a) | (total < partial)] if carry_out else [total]
 
     result, *sources = decoding.operands
     decoding.lanewise(
