@@ -54,7 +54,8 @@ def _command_line(argv: list[str], import_folder: Path) -> Iterator[None]:
 def _run_script(path: str) -> None:
     if not Path(path).exists():
         raise InputError(f"{path}: no such file")
-    runpy.run_path(path, run_name="__main__")
+    # Absolute, so that Triton still finds a kernel's source if the script changes its folder.
+    runpy.run_path(str(Path(path).absolute()), run_name="__main__")
 
 
 def _run_module(name: str) -> None:

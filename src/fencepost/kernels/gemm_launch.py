@@ -143,5 +143,6 @@ def launch(
             fence,
             num_warps=config.block_m // ROWS_PER_WARP,
             maxnreg=REGISTERS_AT_LAUNCH,
+            enable_fp_fusion=False,  # Nothing to fuse, and Triton 3.9 warns if it is left open.
             **options,
         )
