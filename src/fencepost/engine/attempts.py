@@ -12,17 +12,13 @@ from fencepost.launch.model import Launch
 from fencepost.machine.execution import Execution, Plan, Progress
 from fencepost.machine.scheduler import ENDLESS, OUT_OF_SLOTS, REPLAY, STALLED
 from fencepost.ordering.facts import in_order
-from fencepost.ptx.families.host_calls import FAIL, PRINT, Console
-from fencepost.ptx.kernel import Code, Kernel
-from fencepost.ptx.verdicts.coverage import coverage, running_loops, sites_that_ran, why_it_stopped
-from fencepost.ptx.verdicts.facts import claims_for
-from fencepost.ptx.verdicts.scene import Claim, Scene
-from fencepost.ptx.verdicts.stalls import explain_stall
-
-FIRST_SLOT_CAPACITY = 32
+from fencepost.verdicts.coverage import coverage, running_loops, sites_that_ran, why_it_stopped
+from fencepost.verdicts.facts import claims_for
+from fencepost.verdicts.scene import Claim, Scene
+from fencepost.verdicts.subject import FIRST_AGENTS, Decoded, Subject
 
 # What earlier launches of a kernel had to start again for.
-_learned: WeakKeyDictionary[Kernel, tuple[int, frozenset[int]]] = WeakKeyDictionary()
+_learned: WeakKeyDictionary[Subject[Any], tuple[int, frozenset[int]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -39,25 +35,24 @@ class Attempts:
     """Executes one launch as often as it takes, each time from the same memory."""
 
     def __init__(
-        self, kernel: Kernel, launch: Launch, max_steps: int, progress: Progress | None
+        self, kernel: Subject[Any], launch: Launch, max_steps: int, progress: Progress | None
     ) -> None:
         self.kernel, self.launch, self.progress = kernel, launch, progress
-        parameters = kernel.layout.parameter_buffer(kernel.function, launch.arguments)
-        self.buffers = [*launch.buffers, parameters, *kernel.layout.module_buffers()]
-        capacity = FIRST_SLOT_CAPACITY if "agents" in kernel.code.features else 0
-        self.plan = Plan(max_steps, *_learned.get(kernel, (capacity, frozenset())))
+        self.buffers = [*launch.buffers, *kernel.own_buffers(launch)]
+        capacity, tracked = _learned.get(kernel, (0, frozenset[int]()))
+        self.plan = Plan(max_steps, max(capacity, kernel.agents(launch)), tracked)
 
     @contextlib.contextmanager
-    def execute(self, code: Code | None = None, **changes: Any) -> Iterator[Scene]:
+    def execute(self, code: Decoded | None = None, **changes: Any) -> Iterator[Scene]:
         """Leaves memory as the kernel wrote it, unless the caller undoes that."""
         kernel, program = self.kernel, (code or self.kernel.code).program
         while True:
-            plan, console = dataclasses.replace(self.plan, **changes), Console()
-            sites, shared = len(kernel.instructions), kernel.layout.static_shared_bytes
+            plan = dataclasses.replace(self.plan, **changes)
+            sites, shared = len(kernel.instructions), kernel.static_shared_bytes
             with Execution(program, sites, self.launch, self.buffers, shared, plan) as execution:
-                execution.host_calls |= {PRINT: console.print, FAIL: console.fail}
+                scene = kernel.watch(execution)
                 if execution.finish(self.progress) not in (REPLAY, OUT_OF_SLOTS):
-                    yield Scene(kernel, execution, console)
+                    yield scene
                     return
                 execution.undo()
                 self._widen_plan(execution)
@@ -65,7 +60,7 @@ class Attempts:
     def _widen_plan(self, execution: Execution) -> None:
         capacity, tracked = self.plan.slot_capacity, self.plan.tracked
         if execution.status == OUT_OF_SLOTS:
-            capacity = max(2 * capacity, FIRST_SLOT_CAPACITY)
+            capacity = max(2 * capacity, FIRST_AGENTS)
         else:
             # A second surprise suggests that more will follow.
             is_enough = not tracked
@@ -78,7 +73,9 @@ class Attempts:
 def outcome_of(scene: Scene) -> Outcome:
     execution = scene.execution
     claims = [claim for fact in in_order(scene.run.facts) for claim in claims_for(scene, fact)]
-    ending = explain_stall(scene) if execution.status == STALLED else why_it_stopped(scene)
+    ending = (
+        scene.kernel.explain_stall(scene) if execution.status == STALLED else why_it_stopped(scene)
+    )
     gaps = [ending] if isinstance(ending, Gap) else []
     if execution.status == ENDLESS and (
         names := invented_behind(scene, running_loops(scene), True)
@@ -102,7 +99,7 @@ def outcome_of(scene: Scene) -> Outcome:
         coverage(scene.kernel, sites_that_ran(scene)),
         scene.run.steps,
         frozenset(buffer.address for buffer, region in pairs if region.is_written),
-        "".join(scene.console.printed),
+        "".join(scene.printed),
     )
 
 
@@ -117,6 +114,6 @@ def invented_behind(scene: Scene, sites: Sequence[int], control: bool) -> list[s
         return []
     touched = 0
     for site in sites:
-        for load in kernel.dataflow.loads_behind(kernel.instructions[site], control):
-            touched |= scene.run.touched_regions[kernel.site_numbers[load]]
+        for load in kernel.loads_behind(site, control):
+            touched |= scene.run.touched_regions[load]
     return [b.name for n, b in enumerate(buffers) if b.data is None and touched >> n % 64 & 1]

@@ -1,34 +1,35 @@
-"""Parsed modules and decoded kernels, kept for the next launch."""
+"""Picks the instruction set of some assembly, and keeps its kernels for the next launch."""
 
 import functools
+import importlib
+from typing import Any, Protocol
 
 from fencepost.launch.errors import InputError
 from fencepost.launch.model import Assembly, Signature
-from fencepost.ptx.kernel import Kernel
-from fencepost.ptx.parser import parse
-from fencepost.ptx.syntax import Module
-
-_module = functools.lru_cache(maxsize=8)(parse)
+from fencepost.verdicts.subject import Subject
 
 
-def _kernels(module: Module) -> list[str]:
-    return [
-        name for name, function in module.functions.items() if function.is_kernel and function.body
-    ]
+class InstructionSet(Protocol):
+    def kernel_names(self, assembly: Assembly) -> list[str]: ...
+    def subject(self, assembly: Assembly, name: str) -> Subject[Any]: ...
+
+
+def _instruction_set(assembly: Assembly) -> InstructionSet:
+    """Imports only the one that is needed."""
+    return importlib.import_module(f"fencepost.{assembly.language}.subject")
 
 
 def kernel_names(assembly: Assembly) -> list[str]:
-    return _kernels(_module(assembly))
+    return _instruction_set(assembly).kernel_names(assembly)
 
 
 @functools.lru_cache(maxsize=64)
-def find_kernel(assembly: Assembly, name: str) -> Kernel:
-    module = _module(assembly)
-    if name not in (names := _kernels(module)):
+def find_kernel(assembly: Assembly, name: str) -> Subject[Any]:
+    if name not in (names := kernel_names(assembly)):
         raise InputError(
             f"{assembly.name} has no kernel {name!r}; it has {', '.join(names) or 'none'}"
         )
-    return Kernel(module, module.functions[name])
+    return _instruction_set(assembly).subject(assembly, name)
 
 
 def signature(assembly: Assembly, kernel: str) -> Signature:

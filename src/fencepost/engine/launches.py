@@ -50,7 +50,7 @@ def run_launch(
     return LaunchResult(
         kernel=launch.kernel,
         assembly=launch.assembly.name,
-        target=kernel.module.target,
+        target=kernel.target,
         grid=launch.grid,
         block=launch.block,
         findings=merge(kernel, [claim for each in outcomes for claim in causes(each.claims)]),

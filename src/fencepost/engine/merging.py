@@ -1,13 +1,12 @@
 """One finding for each pair of source sites, and causes rather than their effects."""
 
 import dataclasses
-import functools
 from collections.abc import Hashable, Iterable
+from typing import Any
 
 from fencepost.findings.model import Finding
-from fencepost.ptx.kernel import Kernel
-from fencepost.ptx.syntax import Label
-from fencepost.ptx.verdicts.scene import Claim
+from fencepost.verdicts.scene import Claim
+from fencepost.verdicts.subject import Subject
 
 _GRAVITY = {"error": 0, "warning": 1, "strict": 2}
 _BARRIER_RULES = ("mbarrier-", "barrier-misuse", "setmaxnreg-misuse", "divergent-collective")
@@ -25,21 +24,8 @@ def causes(claims: Iterable[Claim]) -> list[Claim]:
     return kept
 
 
-@functools.lru_cache(maxsize=64)
-def _places(kernel: Kernel) -> list[Hashable]:
-    """By site. With no line table, instructions that are alike between two labels count as one."""
-    places: list[Hashable] = []
-    block = 0
-    for item in kernel.function.body:
-        if isinstance(item, Label):
-            block += 1
-        else:
-            places.append((item.source or block, item.opcode))
-    return places
-
-
-def merge(kernel: Kernel, claims: Iterable[Claim]) -> tuple[Finding, ...]:
-    places = _places(kernel)
+def merge(kernel: Subject[Any], claims: list[Claim]) -> tuple[Finding, ...]:
+    places = kernel.places() if claims else []
     groups: dict[Hashable, list[Claim]] = {}
     for claim in claims:
         key = claim.finding.rule, frozenset(places[site] for site in claim.sites)

@@ -1,4 +1,4 @@
-"""Questions that the first, lean execution leaves open, each settled by running the launch again."""
+"""Questions that the first, lean execution leaves open, settled by running the launch again."""
 
 import dataclasses
 
@@ -8,7 +8,7 @@ from fencepost.machine.scheduler import FINISHED
 from fencepost.native.memory import U32s
 from fencepost.ordering.conflicts import EVERY_SITE
 from fencepost.ordering.facts import UNWRITTEN, in_order
-from fencepost.ptx.verdicts.scene import Claim, Scene
+from fencepost.verdicts.scene import Claim, Scene
 
 # NaN or -1, and a large positive number, in every format.
 POISONS = (0xFF, 0x7B)
@@ -24,7 +24,7 @@ def _is_unwritten(claim: Claim) -> bool:
 def racing_loads(attempts: Attempts, claims: list[Claim]) -> list[int]:
     racing = (c for c in claims if c.finding.rule in _RACES and c.finding.level != "strict")
     sites = dict.fromkeys(site for claim in racing for site in claim.sites)
-    return [site for site in sites if attempts.kernel.instructions[site].opcode == "ld"]
+    return [site for site in sites if attempts.kernel.is_traceable(site)]
 
 
 def unwritten_reads(claims: list[Claim]) -> list[int]:
@@ -38,18 +38,15 @@ def unwritten_reads(claims: list[Claim]) -> list[int]:
 def effects_of(scene: Scene) -> tuple[int, ...]:
     """Differs between two executions if a value reached a result, a branch or an address."""
     facts = [fact for fact in in_order(scene.run.facts) if fact.code != UNWRITTEN]
-    printed = hash(tuple(scene.console.printed))
+    printed = hash(tuple(scene.printed))
     return scene.execution.digest(), scene.execution.status, scene.run.steps, len(facts), printed
 
 
 def without_unused_reads(attempts: Attempts, outcome: Outcome, seed: int) -> Outcome:
     """Runs again with the lanes set apart whose racing loads have no effect."""
-    from fencepost.ptx.taint import MAX_LOADS, Tracer
-
     loads = racing_loads(attempts, outcome.claims)[:MAX_TRACED_LOADS]
     unused = [0] * len(attempts.kernel.instructions) * LANES
-    for first in range(0, len(loads), MAX_LOADS):
-        tracer = Tracer(attempts.kernel, loads[first : first + MAX_LOADS])
+    for tracer in attempts.kernel.tracers(loads):
         with attempts.execute(tracer.code, seed=seed) as scene:
             scene.execution.undo()
             if scene.execution.status != FINISHED:  # a value may have had no time to be used

@@ -20,6 +20,10 @@ class Assembly:
     name: str
     """What reports call it: the file's path, or a made-up name such as `matmul.ptx`."""
 
+    @property
+    def language(self) -> Literal["ptx", "amdgcn"]:
+        return "amdgcn" if ".amdgcn_target" in self.text else "ptx"
+
 
 @dataclass(frozen=True, eq=False)
 class Buffer:

@@ -7,6 +7,8 @@ from fencepost.machine.op import LANES, Op, Registers
 from fencepost.native.memory import I32s, layout
 from fencepost.native.vector import BOOL, S32, S64, U32, Kind, Traced, Vector, load, select, store
 
+UNIFORM = 0  # as `stored_bits`: one word for the whole warp, written whichever lanes are active
+
 Compute = Callable[..., Vector | Sequence[Vector]]
 
 
@@ -59,7 +61,7 @@ def _run(
     for place, slot, value in zip(places[: len(results)], results, values, strict=True):
         assert value.kind.bits == slot.kind.bits, f"computed {value.kind}, not {slot.kind}"
         bits = value.view(_integer(slot.kind)).to(_stored(slot))
-        merged = select(active, bits, _load(place, slot))
+        merged = bits if slot.stored_bits == UNIFORM else select(active, bits, _load(place, slot))
         store(place, merged.view(U32))
 
 
@@ -72,7 +74,8 @@ def _stored(slot: Slot) -> Kind:
 
 
 def _load(place: Vector, slot: Slot) -> Vector:
-    return load(place, U32, _stored(slot).bits * LANES // 32).view(_stored(slot))
+    words = 1 if slot.stored_bits == UNIFORM else _stored(slot).bits * LANES // 32
+    return load(place, U32, words).view(_stored(slot))
 
 
 def _read(place: Vector, slot: Slot) -> Vector:

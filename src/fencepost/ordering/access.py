@@ -205,7 +205,7 @@ def relate(
         found = foreign_planes(access.search, actor, access.mail, earlier.cluster, slot, time, goal)
         fenced = IS_FENCED | IS_LANE_FENCED | IS_SELF_FENCED if found >> FENCED_GLOBAL & 1 else 0
         ordered = _ORDERED | IS_MAP_RELEASED if found & IS_VISIBLE else 0
-        return found & (IS_EXECUTED | IS_HALFWAY) | ordered | fenced
+        return found & (IS_EXECUTED | IS_HALFWAY | IS_MAP_RELEASED) | ordered | fenced
 
     planes = planes_reached(access.clock + slot * PLANES, time)
     cta = earlier.warp // timeline.warps_per_cta

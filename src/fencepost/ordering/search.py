@@ -9,6 +9,7 @@ from fencepost.ordering.clocks import (
     FENCED_GLOBAL,
     GPU,
     HALFWAY,
+    MAP_RELEASED,
     PUBLISHED,
     VISIBLE,
     knows,
@@ -75,8 +76,9 @@ def _planes_found(search: Search, cluster: int, slot: int, time: int, known: Lin
     note = found.link if found else known
     while note.address != known.address:
         message = note.message
-        if slot < message.slots and knows(message.planes, HALFWAY, slot, time):
-            planes |= 1 << HALFWAY
+        for plane in (HALFWAY, MAP_RELEASED):
+            if slot < message.slots and knows(message.planes, plane, slot, time):
+                planes |= 1 << plane
         if slot < message.slots and knows(message.planes, EXECUTED, slot, time):
             planes |= 1 << EXECUTED
             if note.visited_how >= BY_MEMORY and knows(message.planes, PUBLISHED + GPU, slot, time):

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 from collections.abc import Callable
 
-from fencepost.findings.model import Site
 from fencepost.launch.model import Signature
 from fencepost.machine.op import ALL_LANES, Op
 from fencepost.machine.state import Program
@@ -54,10 +53,6 @@ class Kernel:
     @functools.cached_property
     def site_numbers(self) -> dict[Instruction, int]:
         return {instruction: site for site, instruction in enumerate(self.instructions)}
-
-    def site(self, number: int, action: str = "") -> Site:
-        instruction = self.instructions[number]
-        return Site(instruction.line, instruction.mnemonic, instruction.source, action)
 
 
 class Code:

@@ -1,1 +1,1 @@
-"""Turns what an execution observed into findings: which rule, how grave, and in what words."""
+"""PTX's own verdicts: which rule, how grave, and in what words."""

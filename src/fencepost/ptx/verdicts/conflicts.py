@@ -1,72 +1,18 @@
 """Names a pair of conflicting accesses. docs/rules.md gives the reason for each grade."""
 
-import dataclasses
-import functools
 from collections.abc import Iterator
 
 from fencepost.findings.model import Level
 from fencepost.machine.memory import SHARED_REGION
 from fencepost.ordering import access as holds
 from fencepost.ordering import records as kind
-from fencepost.ordering.conflicts import KIND_BITS
-from fencepost.ordering.facts import Fact
-from fencepost.ordering.trail import find_path
-from fencepost.ptx.verdicts.scene import Claim, Scene
-
-Verdict = tuple[str, Level, str, str]
-"""A rule, its level, what is lacking, and the fix."""
+from fencepost.ptx.verdicts.scene import PtxScene
+from fencepost.verdicts.conflicts import Conflict, Verdict
 
 
-def split_detail(detail: int) -> tuple[int, int, int]:
-    """A conflict's relation, and the kinds of its earlier and later access."""
-    kinds, relation = divmod(detail, 1 << holds.RELATION_BITS)
-    second, first = divmod(kinds, 1 << KIND_BITS)
-    return relation, first, second
-
-
-class Conflict:
-    def __init__(self, scene: Scene, fact: Fact) -> None:
-        self.scene, self.fact = scene, fact
-        self.relation, self.first, self.second = split_detail(fact.detail)
-        self.earlier, self.later = fact.earlier_site, fact.site
-
-    def claims(self) -> Iterator[Claim]:
-        scene, fact = self.scene, self.fact
-        first_name, second_name = scene.name(self.earlier), scene.name(self.later)
-        did = "wrote" if self.first & kind.WRITES else "read"
-        what = f"{second_name} {_verb(self.second)} {scene.memory(fact.region)} that {first_name} {did}"
-        place = scene.bytes_in(fact.region, fact.offset, fact.size)
-        first = scene.thread(
-            fact.earlier_cluster, fact.earlier_warp, fact.earlier_lane, self.earlier
-        )
-        second = scene.thread(fact.cluster, fact.warp, fact.lane, self.later)
-        actions = [
-            (self.earlier, f"{first_name} {_verb(self.first)} {place}, {first}"),
-            (self.later, f"{second_name} {_verb(self.second)} it, {second}"),
-        ]
-        for rule, level, lacks, fix in self._verdicts():
-            if (self.first | self.second) & kind.UNUSED:
-                level, lacks = "strict", f"{lacks}; the value read is not used"
-            claim = scene.claim(rule, level, f"{what}, {lacks}", fix, actions, fact.count)
-            path = tuple(scene.kernel.site(site, self._step(site)) for site in self.path)
-            yield Claim(
-                dataclasses.replace(claim.finding, ordered_by=path),
-                claim.sites,
-                follows_from_barriers=not self.relation & holds.IS_EXECUTED,
-                depends_on_control=False,
-            )
-
-    @functools.cached_property
-    def path(self) -> list[int]:
-        fact = self.fact
-        if not fact.trail or fact.earlier_cluster != fact.cluster:
-            return []
-        return list(
-            dict.fromkeys(find_path(fact.trail, fact.earlier_slot, fact.earlier_time, fact.warp))
-        )
-
-    def _step(self, site: int) -> str:
-        words = self.scene.kernel.instructions[site].mnemonic.split(".")
+class PtxConflict(Conflict[PtxScene]):
+    def step(self, site: int) -> str:
+        words = self.scene.ptx.instructions[site].mnemonic.split(".")
         if words[0] == "mbarrier" and words[1].endswith("wait"):
             return "mbarrier wait"
         noise = (
@@ -82,7 +28,7 @@ class Conflict:
         )
         return ".".join(w for n, w in enumerate(words) if n < 2 or not w.startswith(noise))
 
-    def _verdicts(self) -> Iterator[Verdict]:
+    def verdicts(self) -> Iterator[Verdict]:
         relation, first, second = self.relation, self.first, self.second
         if first & kind.BARRIER:
             yield (
@@ -210,9 +156,7 @@ class Conflict:
         return "sync-too-weak", level, lacks, fix
 
     def _passes(self, mnemonic: str) -> bool:
-        return any(
-            self.scene.kernel.instructions[s].mnemonic.startswith(mnemonic) for s in self.path
-        )
+        return any(self.scene.ptx.instructions[s].mnemonic.startswith(mnemonic) for s in self.path)
 
     def _proxy_fence(self) -> Iterator[Verdict]:
         relation, first, scene = self.relation, self.first, self.scene
@@ -229,7 +173,7 @@ class Conflict:
         elif first & kind.LANE_BY_LANE:
             rule, own_side = f"{rule}-cp-async", "wait and fence in the writer"
         signals = [
-            site for site in self.path if "wait_" not in scene.kernel.instructions[site].mnemonic
+            site for site in self.path if "wait_" not in scene.ptx.instructions[site].mnemonic
         ]
         if is_fenced and not relation & holds.IS_SELF_FENCED:
             lacks = "with a proxy fence only on the receiving side"
@@ -242,7 +186,7 @@ class Conflict:
             yield rule, level, "with no proxy fence between", fix  # type: ignore[misc]
 
     def _pinning(self) -> str:
-        kernel = self.scene.kernel
+        kernel = self.scene.ptx
         return kernel.dataflow.pinning(kernel.instructions[self.earlier])
 
     def _tensor_memory(self) -> Verdict:
@@ -268,9 +212,3 @@ class Conflict:
         wait = waits.get(name, "tcgen05.commit, and a wait for its mbarrier,")
         fix = f"add {wait} after {scene.where(self.earlier)}, before the slot is handed on"
         return "tcgen05-wait-missing", level, "before that is known to be complete", fix
-
-
-def _verb(access: int) -> str:
-    if access & kind.WRITES:
-        return "updates" if access & kind.READS else "writes"
-    return "reads"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fencepost.findings.model import Gap
 from fencepost.machine.op import LANES, Op
-from fencepost.machine.state import Cluster, warp_at
+from fencepost.machine.state import warp_at
 from fencepost.native.memory import view
 from fencepost.ptx.families.cluster_barrier import cluster_wait
 from fencepost.ptx.families.convergence import Gather
@@ -14,9 +14,9 @@ from fencepost.ptx.families.named_barriers import Leave
 from fencepost.ptx.families.setmaxnreg import Budget
 from fencepost.ptx.families.wgmma import WARPS, Multiply
 from fencepost.ptx.state import PtxCluster, PtxWarp, block_of, sibling
-from fencepost.ptx.verdicts.scene import Claim, Scene, amend
+from fencepost.ptx.verdicts.scene import PtxScene
+from fencepost.verdicts.scene import Claim, amend
 
-MAX_CLUSTERS_SHOWN = 4
 _CAUSES = {
     "mbarrier-uninitialized": (
         "an mbarrier is used that is never initialized, or was invalidated",
@@ -52,9 +52,9 @@ class _Wait:
     lacks: str
 
 
-def explain_stall(scene: Scene) -> Claim | Gap:
+def explain_stall(scene: PtxScene) -> Claim | Gap:
     waiters: dict[_Wait, list[tuple[int, int]]] = {}
-    for cluster in list(_stuck_clusters(scene))[:MAX_CLUSTERS_SHOWN]:
+    for cluster in scene.stuck_clusters():
         for index in range(cluster.timeline.warps):
             for wait in _waits(scene, view(PtxWarp, warp_at(cluster, index).address)):
                 waiters.setdefault(wait, []).append((cluster.number, index))
@@ -62,11 +62,11 @@ def explain_stall(scene: Scene) -> Claim | Gap:
         (rule for rule in _CAUSES if any(wait.rule == rule for wait in waiters)), "deadlock"
     )
     actions = [
-        (wait.site, f"{_warps(scene, warps)}: {wait.lacks}")
+        (wait.site, f"{scene.warps(warps)}: {wait.lacks}")
         for wait, warps in waiters.items()
         if wait.rule == rule
     ]
-    parted = [scene.kernel.instructions[site] for site, _ in actions]
+    parted = [scene.ptx.instructions[site] for site, _ in actions]
     if rule == "divergent-collective" and len(parted) > 1:
         mnemonic = parted[0].mnemonic
         if all(each.mnemonic == mnemonic for each in parted) and mnemonic.startswith(
@@ -84,24 +84,9 @@ def explain_stall(scene: Scene) -> Claim | Gap:
 _MAY_MEET_APART = ("shfl", "vote", "match", "redux", "elect")
 
 
-def _stuck_clusters(scene: Scene) -> Iterator[Cluster]:
-    if scene.run.stopped_warp:
-        yield scene.run.stopped_warp.cluster
-        return
-    cluster = scene.run.residents
-    while cluster:
-        yield cluster
-        cluster = cluster.next
-
-
-def _warps(scene: Scene, warps: list[tuple[int, int]]) -> str:
-    more = f" and {len(warps) - 1} more" if len(warps) > 1 else ""
-    return scene.thread(*warps[0]) + more
-
-
-def _waits(scene: Scene, warp: PtxWarp) -> Iterator[_Wait]:
+def _waits(scene: PtxScene, warp: PtxWarp) -> Iterator[_Wait]:
     paths = [
-        (scene.kernel.code.op_at(path.op), path.lanes) for path in warp.paths.first(warp.path_count)
+        (scene.ptx.code.op_at(path.op), path.lanes) for path in warp.paths.first(warp.path_count)
     ]
     blocked = [op for op, _ in paths if not _gathers(warp, op)]
     for op in blocked:
@@ -115,7 +100,7 @@ def _gathers(warp: PtxWarp, op: Op) -> bool:
     return isinstance(op, Gather) and (op.run != cluster_wait.address or is_open)
 
 
-def _wait_at(scene: Scene, warp: PtxWarp, op: Op) -> _Wait:
+def _wait_at(scene: PtxScene, warp: PtxWarp, op: Op) -> _Wait:
     cta = block_of(warp)
     if isinstance(op, Leave):
         barrier = cta.barriers[warp.at_barrier - 1]
@@ -145,7 +130,7 @@ def _wait_at(scene: Scene, warp: PtxWarp, op: Op) -> _Wait:
     )
 
 
-def _mbarrier_wait(scene: Scene, warp: PtxWarp, op: Op) -> _Wait:
+def _mbarrier_wait(scene: PtxScene, warp: PtxWarp, op: Op) -> _Wait:
     name, site = scene.shared(abs(warp.polled_address)), warp.poll_site
     if warp.polled_address < 0:
         return _Wait("mbarrier-uninitialized", op.site, f"uses {name}")

@@ -2,20 +2,14 @@
 
 import ctypes
 import functools
+from typing import Any
 
 from fencepost.findings.model import Coverage, Gap, Site
 from fencepost.machine.faults import UNSUPPORTED
 from fencepost.machine.scheduler import ENDLESS, STOPPED, TOO_LARGE
 from fencepost.machine.state import warp_at
-from fencepost.ptx.kernel import Kernel
-from fencepost.ptx.syntax import Instruction
-from fencepost.ptx.verdicts.scene import Scene
-
-_SYNCHRONIZATION = (
-    *("bar", "mbarrier", "fence", "membar", "griddepcontrol.wait", "wgmma.fence", "wgmma.wait"),
-    *("cp.async.wait", "cp.async.mbarrier", "cp.async.bulk.wait"),
-    *("tcgen05.wait", "tcgen05.commit", "tcgen05.fence"),
-)
+from fencepost.verdicts.scene import Scene
+from fencepost.verdicts.subject import Subject
 
 
 def sites_that_ran(scene: Scene) -> bytes:
@@ -23,19 +17,16 @@ def sites_that_ran(scene: Scene) -> bytes:
 
 
 @functools.lru_cache(maxsize=64)
-def coverage(kernel: Kernel, ran: bytes) -> Coverage:
-    def reached(instructions: list[Instruction]) -> tuple[Site, ...]:
-        sites = (kernel.site_numbers[instruction] for instruction in instructions)
+def coverage(kernel: Subject[Any], ran: bytes) -> Coverage:
+    def reached(sites: list[int]) -> tuple[Site, ...]:
         return tuple(kernel.site(site) for site in sites if ran[site])
 
     idle = [
-        kernel.site(site)
-        for site, instruction in enumerate(kernel.instructions)
-        if not ran[site] and instruction.mnemonic.startswith(_SYNCHRONIZATION)
+        kernel.site(n) for n, has_run in enumerate(ran) if not has_run and kernel.synchronizes(n)
     ]
     return Coverage(
-        schedule_limits=reached(kernel.dataflow.schedule_limits()),
-        data_limits=reached(kernel.dataflow.data_limits()),
+        schedule_limits=reached(kernel.schedule_limits()),
+        data_limits=reached(kernel.data_limits()),
         never_ran=tuple(idle),
     )
 

@@ -4,15 +4,14 @@ from collections.abc import Iterator
 
 from fencepost.machine.faults import FAULTS
 from fencepost.ordering.facts import CONFLICT, MISALIGNED, OUT_OF_BOUNDS, UNWRITTEN, Fact
-from fencepost.ptx.verdicts.conflicts import Conflict
-from fencepost.ptx.verdicts.scene import Claim, Scene, amend
+from fencepost.verdicts.scene import Claim, Scene, amend
 
 _BARRIER_RULES = ("mbarrier-", "barrier-", "dsmem-")
 
 
 def claims_for(scene: Scene, fact: Fact) -> Iterator[Claim]:
     if fact.code == CONFLICT:
-        yield from Conflict(scene, fact).claims()
+        yield from scene.kernel.explain_conflict(scene, fact)
     elif fact.code in (OUT_OF_BOUNDS, MISALIGNED):
         yield _bad_address(scene, fact)
     elif fact.code == UNWRITTEN:
@@ -48,7 +47,7 @@ class _Words(dict[str, object]):
     """What a fault's text may name. Each is worked out only if it is used."""
 
     def __init__(self, scene: Scene, fact: Fact) -> None:
-        super().__init__(a=fact.offset, b=fact.size, assertion=scene.console.assertion)
+        super().__init__(scene.words(), a=fact.offset, b=fact.size)
         self.scene, self.address = scene, fact.offset
 
     def __missing__(self, key: str) -> str:
