@@ -4,7 +4,7 @@ from fencepost.machine.memory import SHARED_REGION, SHARED_START, SHARED_STRIDE,
 from fencepost.machine.op import LANES
 from fencepost.machine.state import Cluster, Cta, Path, Run, cta_at, warp_at
 from fencepost.native.arena import Arena, allocate, release, reserve, reset
-from fencepost.native.function import native
+from fencepost.native.function import inline, native
 from fencepost.native.memory import Array, I64s, U32s, sizeof, view
 from fencepost.native.primitives import call, copy_bytes
 from fencepost.ordering.access import PRIVATE, Region
@@ -20,6 +20,22 @@ Paths = Array[Path]
 def cluster_number(run: Run, turn: int) -> int:
     """The cluster of the grid that starts after `turn` others."""
     return run.cluster_count - 1 - turn if run.seed & 1 else turn
+
+
+@inline
+def _first_wave(run: Run) -> int:
+    return max(run.sms // run.ctas_per_cluster, 1)
+
+
+@native
+def cancel_one(run: Run) -> int:
+    """Takes a cluster that hardware would not have started yet. Returns its number, or -1."""
+    turn = max(run.started, _first_wave(run)) + run.cancelled
+    if turn >= run.cluster_count:
+        return -1
+    run.cancelled += 1
+    run.finished += 1
+    return cluster_number(run, turn)
 
 
 @native
@@ -73,7 +89,9 @@ def admit(run: Run) -> None:
     program = run.program
     cluster = view(Cluster, allocate(arena, program.cluster_bytes))
     cluster.run, cluster.arena, cluster.stuck_at = run, arena, -1
-    cluster.number = cluster_number(run, run.started)
+    cluster.number = cluster_number(
+        run, run.started + run.cancelled * (run.started >= _first_wave(run))
+    )
     cluster.timeline = _new_timeline(run, arena, cluster.number)
     cluster.trail = view(Trail, allocate(arena, sizeof(Trail)))
     cluster.trail.steps = view(Steps, reserve(arena, LENGTH * sizeof(Step)))

@@ -12,10 +12,11 @@ import numpy as np
 
 from fencepost.launch.model import Buffer, Launch
 from fencepost.machine.clusters import release_clusters
-from fencepost.machine.memory import FIND_BUFFER, STAGING_STRIDE, Pages, new_region
+from fencepost.machine.memory import COMPILE_VARIANT, FIND_BUFFER, STAGING_STRIDE, Pages, new_region
 from fencepost.machine.op import LANES
 from fencepost.machine.scheduler import FEWEST_RECORDS_PER_SWEEP, RUNNING, TOO_LARGE, advance
 from fencepost.machine.state import Program, Run
+from fencepost.machine.variants import compile_variant
 from fencepost.native.arena import Arena, allocate, release, reserve, reset
 from fencepost.native.memory import Array, I64s, U8s, U32s, sizeof, view
 from fencepost.native.primitives import Callback
@@ -82,7 +83,10 @@ class Execution:
         """`buffers` grows if the kernel reaches others that the launch can find."""
         self.launch, self.buffers, self.plan = launch, buffers, plan
         self.status = RUNNING
-        self.host_calls: dict[int, Callable[[int, int], int]] = {FIND_BUFFER: self._find_buffer}
+        self.host_calls: dict[int, Callable[[int, int], int]] = {
+            FIND_BUFFER: self._find_buffer,
+            COMPILE_VARIANT: compile_variant,
+        }
         self.regions: list[Region] = []
         self._kept: list[object] = []
         self._error: BaseException | None = None

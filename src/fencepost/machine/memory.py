@@ -28,7 +28,7 @@ MODULE_VARIABLES = 5 << WINDOW_SHIFT
 # The numbers of regions that are not buffers.
 SHARED_REGION, TENSOR_REGION = -1, -2
 # Requests to `run.host`.
-FIND_BUFFER, FIRST_FREE_REQUEST = range(2)
+FIND_BUFFER, COMPILE_VARIANT, FIRST_FREE_REQUEST = range(3)
 
 Pages = Array[Page]
 

@@ -104,7 +104,11 @@ def _choose(run: Run) -> Cluster:
     while cluster and cluster.stuck_at == run.changes:
         cluster = cluster.next
     resident_warps = run.resident_count * run.ctas_per_cluster * run.warps_per_cta
-    if not cluster and run.started < run.cluster_count and resident_warps < MAX_RESIDENT_WARPS:
+    if (
+        not cluster
+        and run.started + run.cancelled < run.cluster_count
+        and resident_warps < MAX_RESIDENT_WARPS
+    ):
         admit(run)
         cluster = run.residents
         while cluster.next:
@@ -129,7 +133,7 @@ def advance(run: Run, steps: int) -> int:
         if not cluster:
             if not run.residents:
                 return FINISHED
-            return STALLED if run.started == run.cluster_count else TOO_LARGE
+            return STALLED if run.started + run.cancelled == run.cluster_count else TOO_LARGE
         before = run.steps
         goes_on = _run_round(cluster)
         if cluster.timeline.is_full:

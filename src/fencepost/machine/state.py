@@ -122,6 +122,7 @@ class Run(Struct):
     resident_count: int
     retired: Cluster  # kept for their memory
     started: int
+    cancelled: int  # clusters whose work another took over
     finished: int
     steps: int
     steps_at_progress: int

@@ -17,7 +17,7 @@ from numba.core.imputils import (
     lower_setattr_generic,
 )
 from numba.core.typing import templates
-from numba.extending import models, overload, register_model
+from numba.extending import models, register_model
 
 from fencepost.native import memory, primitives
 from fencepost.native.function import (
@@ -169,20 +169,17 @@ def _set_element(context: Any, builder: Any, signature: Any, values: Any) -> Any
     return context.get_dummy_value()
 
 
-@templates.infer_global(bool)
-class _Truth(templates.AbstractTemplate):  # type: ignore[misc]
-    def generic(self, operands: Any, keywords: Any) -> Any:
-        return types.boolean(*operands) if isinstance(operands[0], PointerType) else None
+def _null_test(operation: Any, test: Callable[..., Any]) -> None:
+    class Template(templates.AbstractTemplate):  # type: ignore[misc]
+        def generic(self, operands: Any, keywords: Any) -> Any:
+            return types.boolean(*operands) if isinstance(operands[0], PointerType) else None
+
+    templates.infer_global(operation)(Template)
+    lower_builtin(operation, PointerType)(lambda _, builder, __, values: test(builder, *values))
 
 
-@lower_builtin(bool, PointerType)
-def _is_not_null(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return cgutils.is_not_null(builder, values[0])
-
-
-@overload(operator.not_, jit_options={"_nrt": False, "forceinline": True})
-def _is_null(pointer: Any) -> Any:
-    return (lambda pointer: pointer.address == 0) if isinstance(pointer, PointerType) else None
+_null_test(bool, cgutils.is_not_null)
+_null_test(operator.not_, cgutils.is_null)
 
 
 def _builtin(name: str, signature: Callable[..., Any], emit: Callable[..., Any]) -> Any:

@@ -32,6 +32,8 @@ from fencepost.ordering.records import (
     MANY_LANES,
     MAP,
     PIPE_SHIFT,
+    PIPED_LOAD,
+    PIPED_OPERAND,
     READ_ONLY,
     READS,
     SIZE_SHIFT,
@@ -237,7 +239,7 @@ def write_cell(access: Access, cell: U32s, viewer: int, region: Region, at: int,
                 report(access, writer, cell[0] & LANE_MASK, viewer, relation, region, at)
             cell[0] = cell[0] & ~LANE_MASK | MANY_LANES
         return
-    if cell[0] and writer.met_by != access.serial:
+    if cell[0] and writer.met_by != access.serial and not others.kind & PIPED_OPERAND:
         # What was read since vouches for the write before it.
         given = IS_CREDITED | IS_VISIBLE | IS_LANE_VISIBLE if cell[1] else 0
         if access.incoming and _is_same_value(access, region, at, size):
@@ -256,4 +258,10 @@ def write_cell(access: Access, cell: U32s, viewer: int, region: Region, at: int,
         records[index].lanes |= writer.lanes if is_same_warp else 0
         cell[0] = index << LANE_BITS | (MANY_LANES if is_same_warp else viewer)
     else:
-        cell[0], cell[1] = access.index << LANE_BITS | viewer, 0
+        cell[0] = access.index << LANE_BITS | viewer
+        # A load that a store merely follows in its pipeline still has to be waited for.
+        is_piped = others.kind & PIPED_LOAD and access.follows << PIPE_SHIFT & PIPED_LOAD
+        if is_piped and not knows(access.clock, EXECUTED, others.slot, others.time):
+            others.met_by = 0
+        else:
+            cell[1] = 0

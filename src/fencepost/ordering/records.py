@@ -28,6 +28,8 @@ MAP = 1 << 13  # fetches a tensor map
 ENDS_BARRIER = 1 << 14
 SIZE_SHIFT = 15  # three bits: log2 of the bytes of one strong access
 PIPE_SHIFT = 18  # six bits: its class, for operations that hardware runs in order
+# Two of those classes: reads that outlast a write behind them, and reads that vouch for a write.
+PIPED_LOAD, PIPED_OPERAND = 1 << PIPE_SHIFT, 8 << PIPE_SHIFT
 
 
 class Record(Struct):

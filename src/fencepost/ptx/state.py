@@ -61,7 +61,9 @@ class Queues(Struct):
     bulk_reads: int
     bulk_writes: int
     map_fetches: int
+    multicasts: int
     products: int
+    last_product: int  # not a slot: when and where the latest product went
 
 
 class Warpgroup(Struct):
@@ -97,8 +99,7 @@ class PtxWarp(Warp):
     budget_change: Event
     tensor_loads: int
     tensor_stores: int
-    at_pair: Op
-    is_paired: bool
+    pair_turn: int  # its place among its CTA's paired instructions, while it waits for the peer
     taints: U32s
 
 
@@ -115,9 +116,11 @@ class PtxCta(Cta):
     stores: Event
     spare_registers: int
     acquired_maps: int
-    tensor_columns: I32s  # for each 32 columns, the site that allocated them, plus 1
+    tensor_columns: I32s  # whether each 32 columns are allocated
     smallest_allocation: int
-    relinquished_at: int
+    allocations: Event
+    relinquished: Event
+    pair_turns: int
     cancel_failure: Event
 
 
@@ -127,6 +130,7 @@ class PtxCluster(Cluster):
     clock: I32s
     done: I32s
     dependency_slot: int
+    cta_group: int
 
 
 @inline

@@ -4,7 +4,9 @@
 from fencepost.ptx import arithmetic, mma
 from fencepost.ptx.families import (
     addresses,
+    async_stores,
     atomics,
+    bulk_copies,
     cluster_barrier,
     collectives,
     control,
@@ -12,10 +14,13 @@ from fencepost.ptx.families import (
     dependent_launch,
     fences,
     host_calls,
+    launch_control,
     loads,
     matrix_moves,
     mbarrier_instructions,
     named_barriers,
     setmaxnreg,
+    tensor_loads,
+    tensor_mma,
     wgmma,
 )

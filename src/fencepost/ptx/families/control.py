@@ -11,6 +11,7 @@ from fencepost.ptx.families.lifetimes import check_lifetime, note_exit
 from fencepost.ptx.families.mbarrier import check_unfinished_phases
 from fencepost.ptx.families.named_barriers import BARRIERS, open_if_complete
 from fencepost.ptx.families.setmaxnreg import check_budgets
+from fencepost.ptx.families.tensor_memory import check_leaks
 from fencepost.ptx.state import PtxCluster, PtxWarp, block_at, block_of
 from fencepost.ptx.syntax import Label
 
@@ -83,6 +84,7 @@ def finish_cluster(cluster: Cluster, _a: int, _b: int) -> int:
     for rank in range(cluster.run.ctas_per_cluster):
         check_lifetime(cluster, block_at(cluster, rank))
         check_unfinished_phases(cluster, block_at(cluster, rank))
+        check_leaks(cluster, block_at(cluster, rank))
         check_budgets(cluster, block_at(cluster, rank))
     return NEXT
 

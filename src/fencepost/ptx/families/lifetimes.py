@@ -40,14 +40,20 @@ EXITS_WHILE_STORING = fault(
 
 
 @native
-def visit(warp: Warp, site: int, rank: int, slot: int, time: int) -> None:
-    """Notes an access to another CTA's shared memory, which is over at `time` of `slot`."""
+def has_started(warp: Warp, rank: int) -> bool:
+    """Whether the warp knows that another CTA is running."""
     visitor, per_cta = view(PtxWarp, warp.address), warp.run.warps_per_cta
     if not visitor.started_ctas >> rank & 1:
         for other in range(rank * per_cta, (rank + 1) * per_cta):
             visitor.started_ctas |= knows(warp.actor.clock, EXECUTED, other, 1) << rank
-        if not visitor.started_ctas >> rank & 1:
-            complain(warp, NOT_STARTED, site, rank, 0)
+    return visitor.started_ctas >> rank & 1 != 0
+
+
+@native
+def visit(warp: Warp, site: int, rank: int, slot: int, time: int) -> None:
+    """Notes an access to another CTA's shared memory, which is over at `time` of `slot`."""
+    if not has_started(warp, rank):
+        complain(warp, NOT_STARTED, site, rank, 0)
     cta = block_at(warp.cluster, rank)
     cta.visits = remember(cta.visits, warp.actor, site, slot, time)
 

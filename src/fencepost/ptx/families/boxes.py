@@ -1,0 +1,184 @@
+"""The global side of a bulk copy: the rows of a box, to and from a tile laid out row after row."""
+
+from fencepost.launch.tensor_map import ELEMENT_BITS, MAGIC
+from fencepost.machine.faults import unsupported
+from fencepost.machine.memory import GLOBAL, find_range
+from fencepost.machine.state import Warp
+from fencepost.native.function import inline, native
+from fencepost.native.memory import I64s, Struct, U8s, U16s, U32s, view
+from fencepost.native.primitives import call, copy_bytes, fill_bytes
+from fencepost.ordering.shadow import touch_range
+from fencepost.ptx.families.dependent_launch import check_dependency
+from fencepost.ptx.families.tensor_maps import (
+    ADDRESS,
+    ATOMICITY,
+    BOX,
+    DIMENSIONS,
+    FILL,
+    INTERLEAVE,
+    RANK,
+    STEPS,
+    STRIDES,
+    SWIZZLE,
+    TYPE,
+)
+
+TYPE_NAMES = tuple(ELEMENT_BITS)
+BITS = tuple(ELEMENT_BITS.values())
+TF32, TF32_FTZ, PADDED_4 = map(TYPE_NAMES.index, ("tfloat32", "tfloat32_ftz", "16u4_align16b"))
+# By swizzle: the bytes that it spans, and those that it keeps together.
+SPANS = (16, 32, 64, 128, 128, 0, 128)
+ATOMS = (16, 16, 16, 16, 32, 0, 64)
+# A NaN in every float format. The ISA does not say which one hardware uses.
+NAN_HALF = 0x7FF7
+
+NOT_A_MAP = unsupported("with these 128 bytes: describe the tensor map in a launch file")
+WRONG_RANK = unsupported("with a tensor map of another rank, or with an invalid box")
+ODD_LAYOUT = unsupported(
+    "with interleaving, flipped or 96-byte swizzles, or rows narrower than the swizzle"
+)
+
+
+class Box(Struct):
+    map: int  # its host address; 0 for a copy of `row_bytes` at `start`
+    start: int
+    coordinates: I64s
+    rank: int
+    is_scattered: bool  # four rows, each at its own coordinate
+    type: int
+    rows: int
+    row_bytes: int  # in global memory
+    pitch: int  # in shared memory
+    span: int
+    atom: int
+
+
+@inline
+def _words(box: Box, field: int) -> U32s:
+    return view(U32s, box.map + field)
+
+
+@native
+def measure(box: Box) -> int:
+    """Fills in the shape from the map. Returns why it cannot be copied, or 0."""
+    fields, sizes, steps = view(U8s, box.map), _words(box, BOX), _words(box, STEPS)
+    if _words(box, 0)[0] != MAGIC or fields[TYPE] >= len(BITS):
+        return NOT_A_MAP
+    box.type, box.rows = fields[TYPE], 4 if box.is_scattered else 1
+    for axis in range(box.rank):
+        if not (0 < sizes[axis] <= 256 and 0 < steps[axis] <= 8):
+            return WRONG_RANK
+        box.rows *= (sizes[axis] + steps[axis] - 1) // steps[axis] if axis else 1
+    box.row_bytes = sizes[0] * BITS[box.type] // 8
+    box.pitch = sizes[0] if box.type >= PADDED_4 else box.row_bytes
+    if fields[RANK] != box.rank or box.pitch % 16 or (box.is_scattered and box.rows != 4):
+        return WRONG_RANK
+    swizzle = fields[SWIZZLE] + (fields[ATOMICITY] if fields[SWIZZLE] == 3 else 0)
+    if swizzle >= len(SPANS) or fields[INTERLEAVE]:
+        return ODD_LAYOUT
+    box.span, box.atom = SPANS[swizzle], ATOMS[swizzle]
+    is_plain = box.span == 16 or box.pitch == box.span or (box.rows == 1 and box.span > 0)
+    return 0 if is_plain else ODD_LAYOUT
+
+
+@native
+def _row_start(box: Box, row: int) -> int:
+    """The address of element 0 of the tensor's row, or 0 if that row is outside the tensor."""
+    sizes, steps, strides = _words(box, BOX), _words(box, STEPS), view(I64s, box.map + STRIDES)
+    address = view(I64s, box.map + ADDRESS)[0]
+    for axis in range(1, box.rank):
+        count = (sizes[axis] + steps[axis] - 1) // steps[axis]
+        index = box.coordinates[axis] + row % count * steps[axis]
+        if box.is_scattered:
+            index = box.coordinates[1 + row]
+        if not 0 <= index < _words(box, DIMENSIONS)[axis]:
+            return 0
+        address += index * strides[axis]
+        row //= count
+    return address
+
+
+@native
+def _move(
+    warp: Warp, site: int, lane: int, address: int, tile: int, size: int, how: int, step: int
+) -> None:
+    """`how` is LOAD, STORE or the address of a reduction of `step` bytes."""
+    region = find_range(warp, site, lane, address, size, 16, GLOBAL)
+    if not region:
+        return
+    if region.is_dependent:
+        check_dependency(warp, site, region)
+    touch_range(warp.run.access, region, address - region.start, size, lane)
+    data = region.data + address - region.start
+    if how == LOAD:
+        copy_bytes(tile, data, size)
+    elif how == STORE:
+        copy_bytes(data, tile, size)
+    else:
+        for offset in range(0, size, step):
+            call(how, data + offset, tile + offset, 0)
+
+
+LOAD, STORE = range(2)
+
+
+@native
+def move_box(warp: Warp, site: int, lane: int, box: Box, tile: int, how: int) -> None:
+    """Moves the box as part of the access that has begun. The tile's rows are `row_bytes` apart."""
+    bits = BITS[box.type]
+    if not box.map:
+        _move(warp, site, lane, box.start, tile, box.row_bytes, how, bits // 8)
+        return
+    first = box.coordinates[0] * bits // 8
+    low = min(max(-first, 0), box.row_bytes)
+    high = max(min(_words(box, DIMENSIONS)[0] * bits // 8 - first, box.row_bytes), low)
+    for row in range(box.rows):
+        start, line = _row_start(box, row), tile + row * box.row_bytes
+        if how == LOAD and (not start or high - low < box.row_bytes):
+            filler = NAN_HALF if view(U8s, box.map)[FILL] else 0
+            for half in range(box.row_bytes // 2):
+                view(U16s, line)[half] = filler
+        if start and high > low:
+            _move(warp, site, lane, start + first + low, line + low, high - low, how, bits // 8)
+    if how == LOAD and box.type in (TF32, TF32_FTZ):
+        words = view(U32s, tile)
+        for index in range(box.rows * box.row_bytes // 4):
+            word = words[index]
+            if word & 0x7F800000 != 0x7F800000:
+                words[index] = word + 0xFFF + (word >> 13 & 1) & ~0x1FFF
+
+
+@native
+def spread_out(box: Box, tile: int) -> None:
+    """Gives each sixteen narrow elements 16 bytes of their own, in place."""
+    packed = 2 * BITS[box.type]
+    for group in range(box.rows * box.pitch // 16 - 1, -1, -1):
+        source, target = view(U8s, tile + group * packed), view(U8s, tile + group * 16)
+        for byte in range(packed - 1, -1, -1):
+            target[byte] = source[byte]
+        fill_bytes(target.address + packed, 0, 16 - packed)
+
+
+@native
+def pack_fields(target: int, source: int, count: int, bits: int, shift: int) -> None:
+    """Packs `count` fields, each held in a byte at `shift`. It may work in place."""
+    pending = held = written = 0
+    for index in range(count):
+        pending |= (view(U8s, source)[index] >> shift & (1 << bits) - 1) << held
+        held += bits
+        if held >= 8:
+            view(U8s, target)[written] = pending
+            pending, held, written = pending >> 8, held - 8, written + 1
+
+
+@native
+def swizzle(box: Box, shared: int, offset: int, tile: int, to_shared: bool) -> None:
+    """Copies between a tile and shared memory, whose host address at `offset` 0 is `shared`."""
+    mask, atom, size = (box.span - 1) & -box.atom, box.atom, box.rows * box.pitch
+    for plain in range(0, size, 16):
+        at = offset + plain
+        at ^= (at >> 7) * atom & mask
+        if to_shared:
+            copy_bytes(shared + at, tile + plain, 16)
+        else:
+            copy_bytes(tile + plain, shared + at, 16)
