@@ -80,7 +80,23 @@ FUNCTIONS = {
     "remainder": (math.remainder, (-1e20, 1e20), WIDE),
     "fdim": (lambda x, y: max(x - y, 0), WIDE, WIDE),
 }
-C_TYPES = {"f4": "float", "f8": "double", "i8": "long long", "u8": "unsigned long long"}
+HALF_FUNCTIONS = [
+    "exp",
+    "exp2",
+    "exp10",
+    "log",
+    "log2",
+    "log10",
+    "sin",
+    "cos",
+    "sqrt",
+    "rsqrt",
+    "tanh",
+    "floor",
+    "ceil",
+    "rint",
+]
+C_TYPES = {"f4": "float", "f8": "double", "i8": "long long"}
 
 
 def evaluate(folder, expressions, operands, prelude="", flags=()):
@@ -143,7 +159,7 @@ def test_fast_math(tmp_path):
 def test_half_precision(tmp_path, type, bits):
     small = (0.25, 3.5)
     functions = {
-        **{f"h{name}(a)": (FUNCTIONS[name][0], small) for name in _HALF_FUNCTIONS},
+        **{f"h{name}(a)": (FUNCTIONS[name][0], small) for name in HALF_FUNCTIONS},
         "hrcp(a)": (lambda x: 1 / x, small),
         "a / b": (operator.truediv, small, small),
         "__hfma(a, b, a)": (lambda x, y: x * y + x, small, small),
@@ -157,24 +173,6 @@ def test_half_precision(tmp_path, type, bits):
     results = evaluate(tmp_path, [f"float({text})" for text in functions], operands, prelude)
     errors = worst_errors(functions, operands, results, lambda x: np.maximum(x, 1e-3) * 2**-bits)
     assert {name: error for name, error in errors.items() if not error <= 1} == {}
-
-
-_HALF_FUNCTIONS = [
-    "exp",
-    "exp2",
-    "exp10",
-    "log",
-    "log2",
-    "log10",
-    "sin",
-    "cos",
-    "sqrt",
-    "rsqrt",
-    "tanh",
-    "floor",
-    "ceil",
-    "rint",
-]
 
 
 def test_wide_integers(tmp_path):

@@ -85,6 +85,50 @@ class _Scaling:
         return [(step * QUAD + member) * self.count // (steps * QUAD) for member in range(QUAD)]
 
 
+@dataclass(frozen=True)
+class _Product:
+    d: _Accumulator
+    a: Element
+    b: Element
+    c: _Accumulator
+    bands: int
+    steps: int
+    add_product: MultiplyAdd
+    saturates: bool
+    selector: int | None
+    """Which lanes have the metadata, if A is sparse."""
+    scaling: _Scaling | None
+
+    def source_groups(self) -> list[list[Kind]]:
+        """The registers of A, B, C, the metadata, and the scales of A and of B."""
+        sparse, scale = self.selector is not None, [U32, U16, U16] if self.scaling else []
+        a = [self.a.register] * (self.bands * self.steps // (2 if sparse else 1))
+        b = [self.b.register] * self.steps
+        return [a, b, self.c.registers(2 * self.bands), [U32] if sparse else [], scale, scale]
+
+    def compute(self, *sources: Vector) -> Sequence[Vector]:
+        rest = iter(sources)
+        a, b, c, metadata, a_scales, b_scales = (
+            list(itertools.islice(rest, len(group))) for group in self.source_groups()
+        )
+        stored = None
+        if self.selector is not None:
+            a, ones = (
+                expand_sparse(registers, metadata[0], self.selector, self.a)
+                for registers in (a, [register.like(-1) for register in a])
+            )
+            stored = Multiplicand(Element(f"u{self.a.stride}", self.a.stride), ones)
+        if self.scaling:
+            a_scales = self.scaling.of_tiles(a_scales, self.steps, self.bands)
+            b_scales = self.scaling.of_tiles(b_scales, self.steps, 1)
+        left, right = Multiplicand(self.a, a, a_scales), Multiplicand(self.b, b, b_scales)
+        start = [value.to(self.a.summed_as) for value in self.c.read(c)]
+        totals = accumulate(left, right, start, self.add_product, stored)
+        if self.saturates:  # the products alone never overflow
+            totals = [intrinsic("sadd.sat", s, t - s) for s, t in zip(start, totals, strict=True)]
+        return self.d.write(totals)
+
+
 def _take_scaling(decoding: Decoding, kind: str | None) -> _Scaling | None:
     if kind not in _DEFAULT_SCALE_COUNTS:
         return None
@@ -127,10 +171,8 @@ def _mma(decoding: Decoding) -> None:
     kind = decoding.take(*_BYTE_KINDS, *_DEFAULT_SCALE_COUNTS)
     d = _Accumulator(decoding.need("f16", "f32", "f64", "s32"))
     a, b = _take_element(decoding, kind), _take_element(decoding, kind)
-    c = _Accumulator(
-        decoding.need("f16", "f32") if d.name in ("f16", "f32") else decoding.need(d.name)
-    )
     sums = ["f64"] if a.name == "f64" else ["s32"] if a.summed_as == S32 else ["f16", "f32"]
+    c = _Accumulator(decoding.need(*sums))
     if (a.stride, a.summed_as) != (b.stride, b.summed_as) or d.name not in sums:
         raise UnsupportedError("its types do not go together")
     if (m, k, a.name) == (8, 4, "f16") and not sparse:
@@ -141,58 +183,19 @@ def _mma(decoding: Decoding) -> None:
     most_steps = 1 if m == 8 else 4 if sparse or a.name == "f64" else 2
     if not (2 if sparse else 1) <= steps <= most_steps or (sparse and a.name in ("f64", "b1")):
         raise UnsupportedError("its shape does not go with its types")
-    _product(decoding, d, a, b, c, bands, steps, bool(sparse), _take_scaling(decoding, kind))
-
-
-def _product(
-    decoding: Decoding,
-    d: _Accumulator,
-    a: Element,
-    b: Element,
-    c: _Accumulator,
-    bands: int,
-    steps: int,
-    sparse: bool,
-    scaling: _Scaling | None,
-) -> None:
+    scaling = _take_scaling(decoding, kind)
     if scaling and (a.stride > 8 or a.summed_as != F64):
         raise UnsupportedError("its types cannot be scaled")
-    decoding.expect_operands(4 + 2 * sparse + 4 * bool(scaling))
+    decoding.expect_operands(4 + 2 * bool(sparse) + 4 * bool(scaling))
     operands = list(decoding.operands)
-    selector = integer_of(operands.pop(5)) % QUAD if sparse else 0
+    selector = integer_of(operands.pop(5)) % QUAD if sparse else None
+    saturates = d.name == "s32" and bool(decoding.take("satfinite"))
     add_product = _take_multiply_add(decoding, a)
-    saturates = d.name == "s32" and decoding.take("satfinite")
-    results = d.registers(2 * bands)
-    groups = [
-        [a.register] * (bands * steps >> sparse),
-        [b.register] * steps,
-        c.registers(2 * bands),
-    ]
-    _expect_groups(decoding, results, *groups)
-    groups += [[U32] * sparse, *[[U32, U16, U16] if scaling else []] * 2]
-
-    def compute(*sources: Vector) -> Sequence[Vector]:
-        rest = iter(sources)
-        a_tiles, b_tiles, c_tiles, metadata, a_scale, b_scale = (
-            list(itertools.islice(rest, len(group))) for group in groups
-        )
-        stored = None
-        if sparse:
-            ones = [tile.like(-1) for tile in a_tiles]
-            stored = Multiplicand(
-                Element("u", a.stride), expand_sparse(ones, metadata[0], selector, a)
-            )
-            a_tiles = expand_sparse(a_tiles, metadata[0], selector, a)
-        left = Multiplicand(a, a_tiles, scaling.of_tiles(a_scale, steps, bands) if scaling else ())
-        right = Multiplicand(b, b_tiles, scaling.of_tiles(b_scale, steps, 1) if scaling else ())
-        start = [value.to(a.summed_as) for value in c.read(c_tiles)]
-        totals = accumulate(left, right, start, add_product, stored)
-        if saturates:  # the products alone never overflow
-            totals = [intrinsic("sadd.sat", s, t - s) for s, t in zip(start, totals, strict=True)]
-        return d.write(totals)
-
+    product = _Product(d, a, b, c, bands, steps, add_product, saturates, selector, scaling)
+    results, groups = d.registers(2 * bands), product.source_groups()
+    _expect_groups(decoding, results, *groups[:3])
     sources = [kind for group in groups for kind in group]
-    decoding.lanewise(compute, results, sources, flatten(operands), f"#{selector}")
+    decoding.lanewise(product.compute, results, sources, flatten(operands), f"#{selector}")
 
 
 def _quad_pairs(decoding: Decoding, d: _Accumulator, c: _Accumulator) -> None:
