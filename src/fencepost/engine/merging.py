@@ -1,7 +1,7 @@
 """One finding for each pair of source sites, and causes rather than their effects."""
 
 import dataclasses
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import Any
 
 from fencepost.findings.model import Finding
@@ -12,16 +12,21 @@ _GRAVITY = {"error": 0, "warning": 1, "strict": 2}
 _BARRIER_RULES = ("mbarrier-", "barrier-misuse", "setmaxnreg-misuse", "divergent-collective")
 
 
-def causes(claims: Iterable[Claim]) -> list[Claim]:
+def causes(claims: list[Claim]) -> list[Claim]:
     """Drops the races and hangs that come after a barrier has gone wrong."""
     kept, broken_by = [], ""
+    shown = [claim for claim in claims if claim.finding.level != "strict"]
+    graver = {claim.sites for claim in shown if claim.finding.rule != "lane-race"}
     for claim in claims:
         finding = claim.finding
+        if finding.rule == "lane-race" and claim.sites in graver:
+            continue
         if not (broken_by and claim.follows_from_barriers) or finding.rule == broken_by:
             kept.append(claim)
             if finding.level == "error" and finding.rule.startswith(_BARRIER_RULES):
                 broken_by = broken_by or finding.rule
-    return kept
+    symptoms = ("mbarrier-phase-unobserved",) if broken_by else ()
+    return [claim for claim in kept if claim.finding.rule not in symptoms]
 
 
 def merge(kernel: Subject[Any], claims: list[Claim]) -> tuple[Finding, ...]:

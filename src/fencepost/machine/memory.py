@@ -193,6 +193,12 @@ def next_group(warp: Warp, site: int, space: int, size: int, alignment: int, lan
 
 
 @inline
+def same_address(run: Run, lanes: int) -> int:
+    """Those of `lanes` whose `run.addresses` equal the first one's."""
+    return lanes & lanes_inside(run.addresses, run.addresses[lowest_bit(lanes)], 0, 0)
+
+
+@inline
 def host_address(region: Region, address: int, lane: int) -> int:
     private = lane * region.size if region.cta == PRIVATE else 0
     return region.data + address - generic_start(region) + private

@@ -33,6 +33,7 @@ class Storage(Protocol):
     """Where a kernel's values are in the register file."""
 
     kernel: Function
+    fused_sums: set[str]
     tracked: dict[str, int]  # numbers the registers that a wgmma may own
 
     def register(self, register: Register) -> int: ...
@@ -72,7 +73,7 @@ class Decoding:
 
     def slot(self, operand: Operand, kind: Kind) -> Slot:
         match operand:
-            case Register(type=declared, negated=negated):
+            case Register(type=declared, negated=negated, selector=""):
                 bits = type_bits(declared)
                 if bits < kind.bits or (bits == 1) != (kind == BOOL):
                     raise UnsupportedError(f"a .{declared} register does not fit its type")

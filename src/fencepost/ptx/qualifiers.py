@@ -2,7 +2,16 @@
 
 from collections.abc import Sequence
 
-from fencepost.machine.memory import CLUSTER_SHARED, GENERIC, GLOBAL, LOCAL, OWN_SHARED, Place
+from fencepost.machine.memory import (
+    CLUSTER_SHARED,
+    GENERIC,
+    GLOBAL,
+    LOCAL,
+    MODULE_CONSTANTS,
+    OWN_SHARED,
+    PARAMETERS,
+    Place,
+)
 from fencepost.machine.strong import ACQUIRES, RELEASES
 from fencepost.machine.transfer import Elements
 from fencepost.native.memory import I32s
@@ -12,12 +21,12 @@ from fencepost.ptx.decoding import Decoding, UnsupportedError, address_of
 from fencepost.ptx.syntax import Immediate, Operand, Register, Symbol
 from fencepost.ptx.types import SIGNED, TYPE_BITS, kind_of, type_bits
 
-# Parameters and constants lie in global memory, at addresses of their own.
+# Parameters and constants lie in windows of global memory, which stand for their spaces here.
 SPACES = {
     "global": GLOBAL,
-    "const": GLOBAL,
-    "param": GLOBAL,
-    "param::entry": GLOBAL,
+    "const": MODULE_CONSTANTS,
+    "param": PARAMETERS,
+    "param::entry": PARAMETERS,
     "shared": OWN_SHARED,
     "shared::cta": OWN_SHARED,
     "shared::cluster": CLUSTER_SHARED,
@@ -59,7 +68,8 @@ def place(decoding: Decoding, operand: Operand, space: int) -> Place:
         space = SPACES[decoding.storage.space_of(base)]
     is_wide = not isinstance(base, Register) or type_bits(base.type) == 64
     register = decoding.slot(base, U64).register if is_wide else decoding.word(base)
-    return Place(space=space, register=register, is_wide=is_wide, offset=address.offset)
+    window, space = (space, GLOBAL) if space in (PARAMETERS, MODULE_CONSTANTS) else (0, space)
+    return Place(space=space, register=register, is_wide=is_wide, offset=window + address.offset)
 
 
 def elements(decoding: Decoding, operands: Sequence[Operand], type: str, count: int) -> Elements:

@@ -7,6 +7,7 @@ from fencepost.ptx.allocation import allocate_registers
 from fencepost.ptx.decoding import UnsupportedError
 from fencepost.ptx.families.specials import CLOCKS, shared_address_op, special_op
 from fencepost.ptx.families.wgmma_registers import tracked_registers
+from fencepost.ptx.fused_sums import fused_sums
 from fencepost.ptx.operands import reads
 from fencepost.ptx.syntax import Function, Instruction, Register, Special, Symbol
 from fencepost.ptx.variables import Layout
@@ -18,6 +19,7 @@ class RegisterFile:
     def __init__(self, kernel: Function, layout: Layout) -> None:
         self.kernel, self.layout = kernel, layout
         self.tracked = tracked_registers(kernel.body)
+        self.fused_sums = fused_sums(i for i in kernel.body if isinstance(i, Instruction))
         self._places, end = allocate_registers(kernel.body, ALIGNMENT, set())
         self._first_constant = end + -end % ALIGNMENT
         self._constants = bytearray()
@@ -55,7 +57,7 @@ class RegisterFile:
             return register
         if operand.name not in self.layout.addresses:
             raise UnsupportedError(f"{operand.name} is defined in another file")
-        address = self.layout.addresses[operand.name] + operand.offset
+        address = self.layout.address(operand)
         if self.space_of(operand) != "shared":
             if address >> bits > 0:
                 raise UnsupportedError(f"the address of {operand.name} needs 64 bits")

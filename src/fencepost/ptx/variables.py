@@ -7,10 +7,11 @@ import numpy as np
 
 from fencepost.launch.model import Buffer
 from fencepost.machine.memory import MODULE_CONSTANTS, MODULE_VARIABLES, PARAMETERS, SHARED_START
-from fencepost.ptx.syntax import Function, Module, Variable
+from fencepost.ptx.syntax import Function, Module, Symbol, Variable
 
 FUNCTIONS = 6 << 56  # only ever compared
-VARIABLE_STRIDE = 1 << 33
+# Far enough apart that running off the end of one variable does not reach the next.
+STRIDES = {"const": 1 << 20, "global": 1 << 33}
 
 
 @dataclass
@@ -29,6 +30,12 @@ class Layout:
             end += variable.size
         return end
 
+    def address(self, symbol: Symbol) -> int:
+        """Within its own state space, unless it asks for the generic one."""
+        address, variable = self.addresses[symbol.name], self.variables.get(symbol.name)
+        is_windowed = variable and variable.space in ("param", "const") and not symbol.is_generic
+        return (address & 0xFFFFFFFF if is_windowed else address) + symbol.offset
+
     def module_buffers(self) -> list[Buffer]:
         """Fresh copies of the `.global` and `.const` variables."""
         buffers = []
@@ -37,7 +44,7 @@ class Layout:
                 data = np.zeros(variable.size, np.uint8)
                 data[: len(variable.initial)] = np.frombuffer(variable.initial, np.uint8)
                 for offset, symbol in variable.initial_addresses:
-                    address = self.addresses[symbol.name] + symbol.offset
+                    address = self.address(symbol)
                     data[offset : offset + 8] = np.array([address], np.uint64).view(np.uint8)
                 buffers.append(Buffer(variable.name, self.addresses[variable.name], data))
         return buffers
@@ -70,6 +77,6 @@ def lay_out(module: Module, kernel: Function, used: set[str]) -> Layout:
     layout.static_shared_bytes = layout.pack(dynamic, SHARED_START, end)
     for space, base in (("const", MODULE_CONSTANTS), ("global", MODULE_VARIABLES)):
         for number, variable in enumerate(v for v in in_space(space) if v.size):
-            layout.addresses[variable.name] = base + number * VARIABLE_STRIDE
+            layout.addresses[variable.name] = base + number * STRIDES[space]
     layout.addresses |= {name: FUNCTIONS + 16 * n for n, name in enumerate(module.functions)}
     return layout

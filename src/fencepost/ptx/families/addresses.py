@@ -3,8 +3,6 @@
 from fencepost.machine.memory import (
     CLUSTER_SHARED,
     GENERIC,
-    GLOBAL,
-    LOCAL,
     LOCAL_WINDOW,
     MODULE_CONSTANTS,
     PARAMETERS,
@@ -29,14 +27,13 @@ _WINDOWS = {
 
 @decodes("cvta")
 def _decode_convert(decoding: Decoding) -> None:
-    leaves_generic, space = decoding.take("to"), SPACES[decoding.need(*SPACES)]
+    leaves_generic, space = decoding.take("to"), decoding.need(*SPACES).partition("::")[0]
     kind = kind_of(decoding.need("u32", "u64"))
-    window = LOCAL_WINDOW if space == LOCAL else SHARED_WINDOW
 
     def convert(address: Vector) -> Vector:
-        if space == GLOBAL:
+        if space == "global":
             return address
-        return address & _LOW_WORD | (0 if leaves_generic else window)
+        return address & _LOW_WORD | (0 if leaves_generic else _WINDOWS[space])
 
     decoding.lanewise(convert, [kind], [kind])
 

@@ -14,7 +14,13 @@ from fencepost.ordering.trail import COMPLETION
 from fencepost.ptx.decoding import Decoding, decodes
 from fencepost.ptx.families.cp_async import take_newest
 from fencepost.ptx.families.lifetimes import visit
-from fencepost.ptx.families.mbarrier import EARLY_BYTES, add_signal, end_of, end_phase_if_complete
+from fencepost.ptx.families.mbarrier import (
+    EARLY_BYTES,
+    EARLY_SIGNAL,
+    add_signal,
+    end_of,
+    end_phase_if_complete,
+)
 from fencepost.ptx.state import Mbarrier, PtxWarp, Queues, block_of
 
 QueuesByLane = Array[Queues]
@@ -64,7 +70,8 @@ def begin_delivery(
 @native
 def deliver(warp: Warp, site: int, lane: int, barrier: Mbarrier, size: int) -> None:
     """The complete-tx of a copy. It publishes that copy, and nothing else of its thread."""
-    add_signal(warp, site, barrier, barrier.slot, end_of(barrier, barrier.phase), EARLY_BYTES)
+    code = EARLY_BYTES if barrier.rank == warp.cta.rank else EARLY_SIGNAL
+    add_signal(warp, site, barrier, barrier.slot, end_of(barrier, barrier.phase), code)
     signal(warp.actor, 1 << lane, barrier.near, RELAXED)
     log(warp.actor, COMPLETION, site, barrier.place, barrier.phase, barrier.slot)
     barrier.bytes_due -= size

@@ -12,6 +12,7 @@ from fencepost.machine.memory import (
     load_addresses,
     move,
     next_group,
+    same_address,
     store_lanes,
     touch_lanes,
 )
@@ -34,7 +35,7 @@ from fencepost.ptx.families.mbarrier import (
     find_mbarrier,
     hold,
 )
-from fencepost.ptx.families.mbarrier_instructions import barrier_place, check_uses, same_barrier
+from fencepost.ptx.families.mbarrier_instructions import barrier_place, check_uses
 from fencepost.ptx.qualifiers import place, take_cache_hints, take_space
 from fencepost.ptx.state import PtxWarp
 from fencepost.ptx.syntax import Immediate, Register
@@ -158,7 +159,7 @@ def _arrive(warp: Warp, op: Arrive, lanes: int) -> int:
     if status != NEXT:
         return status
     while lanes:
-        group = same_barrier(warp, lanes)
+        group = same_address(warp.run, lanes)
         lanes &= ~group
         barrier = find_mbarrier(warp.cluster, warp.run.addresses[lowest_bit(group)])
         code = EARLY_SIGNAL if op.is_counted else EARLY_BYTES

@@ -1,12 +1,21 @@
 """ld and st, in every state space."""
 
-from fencepost.machine.memory import Place, load_addresses, next_group, store_lanes, touch_lanes
+from fencepost.machine.memory import (
+    STAGING_STRIDE,
+    Place,
+    load_addresses,
+    next_group,
+    same_address,
+    store_lanes,
+    touch_lanes,
+)
 from fencepost.machine.op import LANES, NEXT, Op
-from fencepost.machine.state import Warp
+from fencepost.machine.state import Run, Warp
 from fencepost.machine.strong import flag_changed, read_strong, write_strong
 from fencepost.machine.transfer import Elements, pack, read_lanes
 from fencepost.native.function import inline, native
 from fencepost.native.memory import view
+from fencepost.native.primitives import copy_bytes, lowest_bit
 from fencepost.ordering.access import PRIVATE, Region, begin
 from fencepost.ordering.actor import tick
 from fencepost.ordering.clocks import GPU
@@ -23,6 +32,7 @@ from fencepost.ordering.records import (
 from fencepost.ptx.decoding import Decoding, UnsupportedError, decodes, flatten
 from fencepost.ptx.families.dependent_launch import check_dependency
 from fencepost.ptx.families.lifetimes import visit
+from fencepost.ptx.operands import registers_in
 from fencepost.ptx.qualifiers import (
     ORDERS,
     elements,
@@ -45,6 +55,7 @@ class Transfer(Op):
     kind: int
     scope: int
     order: int
+    is_fused_sum: bool
 
 
 @inline
@@ -114,9 +125,26 @@ def write_group(warp: Warp, op: Transfer, lanes: int) -> int:
 
 
 @native
+def _let_first_lane_win(run: Run, lanes: int) -> None:
+    while lanes:
+        first = lowest_bit(lanes)
+        same = same_address(run, lanes)
+        lanes &= ~same
+        for lane in range(first + 1, LANES):
+            if same >> lane & 1:
+                target, source = (
+                    run.staging + lane * STAGING_STRIDE,
+                    run.staging + first * STAGING_STRIDE,
+                )
+                copy_bytes(target.address, source.address, STAGING_STRIDE)
+
+
+@native
 def _store(warp: Warp, op: Transfer, lanes: int) -> int:
     load_addresses(warp, op.place)
     pack(warp, op.elements, warp.run.staging.address)
+    if op.is_fused_sum:
+        _let_first_lane_win(warp.run, lanes)
     while lanes:
         lanes &= ~write_group(warp, op, lanes)
     return NEXT
@@ -177,4 +205,6 @@ def _decode_load(decoding: Decoding) -> None:
 @decodes("st")
 def _decode_store(decoding: Decoding) -> None:
     op = _decode(decoding, 0, WRITES, "release")
+    stored = registers_in(decoding.operands[1:])
+    op.is_fused_sum = any(register.name in decoding.storage.fused_sums for register in stored)
     decoding.emit(_store_strong if op.kind & STRONG else _store, op)

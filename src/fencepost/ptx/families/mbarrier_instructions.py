@@ -7,6 +7,7 @@ from fencepost.machine.memory import (
     find_range,
     generic_start,
     load_addresses,
+    same_address,
 )
 from fencepost.machine.op import BLOCKED, LANES, NEXT, STOP, Op
 from fencepost.machine.state import Warp, wide, word
@@ -119,22 +120,12 @@ class Wait(BarrierOp):
 
 
 @native
-def same_barrier(warp: Warp, lanes: int) -> int:
-    """Those of `lanes` whose `run.addresses` equal the first one's."""
-    addresses, same = warp.run.addresses, 0
-    first = addresses[lowest_bit(lanes)]
-    for lane in range(LANES):
-        same |= (addresses[lane] == first) << lane
-    return same & lanes
-
-
-@native
 def check_uses(warp: Warp, site: int, where: Place, owner: int, lanes: int) -> int:
     """Loads the lanes' addresses, and returns NEXT if each has a usable mbarrier."""
     load_addresses(warp, where)
     status = NEXT
     while lanes and status == NEXT:
-        group = same_barrier(warp, lanes)
+        group = same_address(warp.run, lanes)
         status = check_use(warp, site, warp.run.addresses[lowest_bit(group)], owner, group)
         lanes &= ~group
     return status
@@ -173,7 +164,7 @@ def _init(warp: Warp, op: BarrierOp, lanes: int) -> int:
     while lanes:
         lane = lowest_bit(lanes)
         address, count = run.addresses[lane], word(warp, op.operand, lane)
-        lanes &= ~same_barrier(warp, lanes)
+        lanes &= ~same_address(warp.run, lanes)
         begin(
             run.access, actor, warp.cluster.mail, op.site, WRITES | BARRIER | ANY_PROXY, 1 << lane
         )
@@ -208,7 +199,7 @@ def _invalidate(warp: Warp, op: BarrierOp, lanes: int) -> int:
     while lanes and status == NEXT:
         lane = lowest_bit(lanes)
         address = run.addresses[lane]
-        lanes &= ~same_barrier(warp, lanes)
+        lanes &= ~same_address(warp.run, lanes)
         barrier = find_mbarrier(warp.cluster, address)
         for events in (barrier.waiters, barrier.signals, barrier.last_signals):
             user = first_unknown(events, warp.actor.clock)
@@ -257,7 +248,7 @@ def _arrive(warp: Warp, op: Arrive, lanes: int) -> int:
     while lanes:
         barrier = find_mbarrier(warp.cluster, warp.run.addresses[lowest_bit(lanes)])
         # As many lanes at once as the phase has room for.
-        candidates, group, count = same_barrier(warp, lanes), 0, 0
+        candidates, group, count = same_address(warp.run, lanes), 0, 0
         while candidates and (not group or count < barrier.pending):
             lane = lowest_bit(candidates)
             candidates &= candidates - 1
@@ -332,7 +323,7 @@ def wait(warp: PtxWarp, op: Wait, lanes: int) -> int:
     remaining, passed = lanes, 0
     while remaining:
         parity = odd >> lowest_bit(remaining) & 1
-        group = same_barrier(warp, remaining) & (odd if parity else ~odd)
+        group = same_address(warp.run, remaining) & (odd if parity else ~odd)
         remaining &= ~group
         barrier = find_mbarrier(warp.cluster, warp.run.addresses[lowest_bit(group)])
         has_polled = barrier.by_warp[warp.actor.warp] & HAS_POLLED

@@ -55,6 +55,8 @@ def change_budget(warp: PtxWarp, op: Budget, lanes: int) -> int:
     is_known = warp.register_budget != 0 or op.initial != 0
     most = min(MOST_REGISTERS, REGISTERS_PER_SM // (32 * warps) & -8)
     held = warp.register_budget or op.initial or most
+    if op.registers == warp.register_budget:  # Triton's worker loops repeat the count
+        return NEXT
     if op.registers - held > cta.spare_registers:
         return BLOCKED
     if op.registers % 8 or not 24 <= op.registers <= MOST_REGISTERS:

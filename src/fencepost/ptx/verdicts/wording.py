@@ -1,0 +1,126 @@
+"""The ways in which two accesses can conflict, and the words for each."""
+
+from typing import NamedTuple
+
+
+class Case(NamedTuple):
+    rule: str
+    lacks: str
+    """Ends the sentence "B writes memory that A read, ..."."""
+    fix: str
+
+
+_WAIT = "wait for it to complete, then synchronize with the other thread"
+_UNDER_WAY = "and the asynchronous write may be under way during the other access"
+
+RACE = Case(
+    "data-race",
+    "with nothing to order them",
+    "put a barrier, or a release and an acquire, between them",
+)
+SAME_VALUE = Case(
+    "data-race",
+    "with nothing to order them; both write the same value",
+    "let only one thread write it",
+)
+LANES_COLLIDE = Case(
+    "data-race",
+    "in another lane of the same instruction, with a different value",
+    "give each lane its own address, or use an atomic",
+)
+SCOPES_DIFFER = Case(
+    "data-race",
+    "and the two differ in size, or a scope leaves the other thread out",
+    "widen the scopes, or put a barrier between them",
+)
+PROXIES_DIFFER = Case(
+    "data-race",
+    "and atomics of different proxies are not atomic with each other",
+    "use one kind of reduction for these bytes",
+)
+TOO_WEAK = Case(
+    "sync-too-weak",
+    "and what orders them is relaxed, has too narrow a scope, or covers only copies",
+    "release and acquire at a scope that holds both threads",
+)
+LOCKSTEP = Case(
+    "lane-race",
+    "and only lanes running in lockstep would order them",
+    "add bar.warp.sync (__syncwarp) where one lane acts for others",
+)
+WARPGROUP_IN_STEP = Case(
+    "lane-race",
+    "after only some warps of the warpgroup waited for it",
+    "put a barrier for the warpgroup after the wait",
+)
+READ_ONLY = Case(
+    "readonly-load-written",
+    "though ld.global.nc promises that the kernel never writes it",
+    "use a plain load: drop const __restrict__ or __ldg",
+)
+LIVE_MBARRIER = Case("mbarrier-clobbered", "while it is an mbarrier", "run mbarrier.inval first")
+
+SOURCE_IN_USE = Case(
+    "async-source-overwritten",
+    "and the asynchronous read may be under way during the write",
+    f"before the source is reused, {_WAIT}",
+)
+NOT_READY = Case("async-dest-not-ready", _UNDER_WAY, _WAIT)
+REFILLED_EARLY = Case(
+    "async-dest-not-ready",
+    _UNDER_WAY,
+    "wait for the copy before using the buffer, and release the buffer after its last use",
+)
+ONLY_READ_AWAITED = Case(
+    "bulk-read-wait-publishes",
+    "after a wait that covers only the copy's reading of its source",
+    "drop .read from cp.async.bulk.wait_group",
+)
+MAP_NOT_RELEASED = Case(
+    "tensormap-fence-missing",
+    "a tensor map, with no release fence and synchronization between",
+    "follow the write with fence.proxy.tensormap::generic.release, then synchronize",
+)
+MAP_IN_USE = Case(
+    "tensormap-modified-in-flight",
+    "a tensor map that it may still be fetching",
+    "run cp.async.bulk.commit_group and wait_group before changing the map",
+)
+
+TENSOR_UNFENCED = Case(
+    "tcgen05-fence-missing",
+    "without tcgen05.fence on both sides of the synchronization",
+    "add tcgen05.fence::before_thread_sync before the signal, ::after_thread_sync after the wait",
+)
+PAIR_APART = Case(
+    "tmem-pair-unsynchronized",
+    "in the other CTA of the pair, with nothing to order them",
+    "synchronize the pair before tcgen05.dealloc",
+)
+
+
+def tensor_wait_missing(name: str, where: str) -> Case:
+    waits = {"tcgen05.ld": "tcgen05.wait::ld", "tcgen05.st": "tcgen05.wait::st"}
+    wait = waits.get(name, "tcgen05.commit, and a wait for its mbarrier,")
+    fix = f"add {wait} after {where}, before the columns are handed on"
+    return Case("tcgen05-wait-missing", "before that is known to be complete", fix)
+
+
+_OWN_SIDE = {
+    "proxy-fence-missing": "fence in the writer",
+    "proxy-fence-missing-cp-async": "wait and fence in the writer",
+    "proxy-fence-missing-war": "fence in the reader",
+}
+
+
+def proxy_fence_missing(rule: str, use: str, path: list[str]) -> Case:
+    """`path` says where the signals and waits between the two accesses are."""
+    fix = f"add fence.proxy.async before {use}"
+    if path:
+        fix = f"add fence.proxy.async after {path[-1]}, or {_OWN_SIDE[rule]} before {path[0]}"
+    return Case(rule, "with no proxy fence between", fix)
+
+
+def fenced_by_receiver(rule: str) -> Case:
+    lacks = "with a proxy fence only on the receiving side"
+    return Case(rule, lacks, f"{_OWN_SIDE[rule]}, before it signals")
