@@ -62,6 +62,8 @@ def _run(
         assert value.kind.bits == slot.kind.bits, f"computed {value.kind}, not {slot.kind}"
         bits = value.view(_integer(slot.kind)).to(_stored(slot))
         merged = bits if slot.stored_bits == UNIFORM else select(active, bits, _load(place, slot))
+        if slot.stored_bits == 1:  # without AVX-512, LLVM stores a vector of bits one at a time
+            merged = bits.view(U32) & active.view(U32) | load(place, U32) & ~active.view(U32)
         store(place, merged.view(U32))
 
 
