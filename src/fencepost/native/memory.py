@@ -149,6 +149,7 @@ class Struct(_Owner):
 
     def __init_subclass__(cls) -> None:
         for name in cls.__annotations__:
+            assert not hasattr(cls, name), f"{cls.__name__} already has a field {name}"
             setattr(cls, name, _Member(name))
 
     def __init__(self, **values: int | Pointer) -> None:

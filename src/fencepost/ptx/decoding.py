@@ -155,7 +155,10 @@ def _bits(immediate: Immediate, kind: Kind) -> int:
         width = immediate.float_bits
         (value,) = struct.unpack(formats[width], value.to_bytes(width // 8, "little"))
     if isinstance(value, float):
-        return int.from_bytes(struct.pack(formats[kind.bits], value), "little")
+        try:
+            return int.from_bytes(struct.pack(formats[kind.bits], value), "little")
+        except (KeyError, OverflowError):
+            raise UnsupportedError(f"{value} does not fit its type") from None
     return int(value != 0) if kind == BOOL else int(value) % (1 << kind.bits)
 
 

@@ -76,7 +76,7 @@ class Bulk(Op):
     barrier: Place
     size: int
     coordinates: I32s  # null without a tensor map
-    rank: int
+    dimensions: int
     is_scattered: bool
     multicast: int
     signals_pair: bool
@@ -96,9 +96,9 @@ def _describe(warp: PtxWarp, op: Bulk, lane: int) -> Box:
         if word(warp, op.size, lane) & 15:
             complain(warp, BAD_SIZE, op.site, word(warp, op.size, lane), 0)
         return box
-    box.rank, box.is_scattered = op.rank, op.is_scattered
+    box.rank, box.is_scattered = op.dimensions, op.is_scattered
     box.coordinates = view(I64s, run.workspace + _COORDINATES)
-    for axis in range(MAX_RANK if op.is_scattered else op.rank):
+    for axis in range(MAX_RANK if op.is_scattered else op.dimensions):
         box.coordinates[axis] = view(I32s, warp.registers.address)[op.coordinates[axis] + lane]
     box.map = fetch_map(warp, op.site, lane, box.start)
     run.unsupported = measure(box) if box.map else 0
@@ -275,14 +275,14 @@ def _reductions(operation: str) -> I64s:
 
 
 def _describe_tensor(decoding: Decoding, op: Bulk, map: Operand) -> None:
-    op.rank = int(decoding.need(*(f"{rank + 1}d" for rank in range(MAX_RANK)))[0])
+    op.dimensions = int(decoding.need(*(f"{rank + 1}d" for rank in range(MAX_RANK)))[0])
     op.is_scattered = decoding.take("tile", "tile::gather4", "tile::scatter4") not in (None, "tile")
     op.signals_pair = decoding.take("cta_group::1", "cta_group::2") == "cta_group::2"
     if any(modifier.startswith("im2col") for modifier in decoding.modifiers):
         raise UnsupportedError("we do not know the im2col modes")
     coordinates = address_operand(map).coordinates
-    if len(coordinates) != (MAX_RANK if op.is_scattered else op.rank) or op.is_scattered > (
-        op.rank == 2
+    if len(coordinates) != (MAX_RANK if op.is_scattered else op.dimensions) or op.is_scattered > (
+        op.dimensions == 2
     ):
         raise UnsupportedError(f"it has {len(coordinates)} coordinates")
     op.coordinates = I32s(decoding.word(coordinate) for coordinate in coordinates)

@@ -49,7 +49,7 @@ SOURCE_TOO_LARGE = fault(
 
 
 class Copy(Op):
-    target: Place
+    destination: Place
     source: Place
     size: int
     source_size: int
@@ -124,7 +124,7 @@ def _fetch(warp: Warp, op: Copy, lanes: int) -> None:
 @native
 def _copy(warp: Warp, op: Copy, lanes: int) -> int:
     _fetch(warp, op, lanes)
-    load_addresses(warp, op.target)
+    load_addresses(warp, op.destination)
     while lanes:
         group = next_group(warp, op.site, OWN_SHARED, op.size, op.size, lanes)
         lanes &= ~group
@@ -191,7 +191,7 @@ def _decode_copy(decoding: Decoding) -> None:
     if len(operands) not in (3, 4) or (size := integer_of(operands[2])) not in (4, 8, 16):
         raise UnsupportedError("it must copy 4, 8 or 16 bytes")
     target, source = place(decoding, operands[0], OWN_SHARED), place(decoding, operands[1], GLOBAL)
-    op, last = Copy(target=target, source=source, size=size), operands[-1]
+    op, last = Copy(destination=target, source=source, size=size), operands[-1]
     if isinstance(last, Register) and last.type == "pred":
         (op.ignore, op.ignore_flip), last = decoding.predicate(last), Immediate(size)
     op.source_size = decoding.word(last)

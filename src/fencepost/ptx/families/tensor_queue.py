@@ -66,7 +66,7 @@ BAD_DESCRIPTOR = unsupported(
 
 
 class Copy(TensorOp):
-    target: Place
+    destination: Place
     descriptor: int
     rows: int
     parts: int  # of 16 bytes, in a row
@@ -75,7 +75,7 @@ class Copy(TensorOp):
 
 
 class Shift(TensorOp):
-    target: Place
+    destination: Place
 
 
 class Commit(TensorOp):
@@ -127,7 +127,7 @@ def _unpacked_word(row: int, index: int, bits: int) -> int:
 
 @native
 def _copy_into(warp: PtxWarp, op: Copy, lane: int, cta: PtxCta, rows: I64s) -> None:
-    address = tensor_address(warp, op.target, lane)
+    address = tensor_address(warp, op.destination, lane)
     first, column, is_sparse = address >> 16, address & 0xFFFF, op.row_of_lane[1] < 0
     if first >= (LANES if is_sparse else 1):
         complain(warp, WRONG_LANES, op.site, first, 0)
@@ -176,7 +176,7 @@ def _shift(warp: PtxWarp, op: Shift, lanes: int) -> int:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
         queues_of(warp, lane).last_product = 0
-        address = tensor_address(warp, op.target, lane)
+        address = tensor_address(warp, op.destination, lane)
         first, column = address >> 16, address & 0xFFFF
         for rank in range(warp.cta.rank & -group, (warp.cta.rank & -group) + group):
             cta = block_at(warp.cluster, rank)
@@ -240,7 +240,7 @@ def _decode_copy(decoding: Decoding) -> None:
     rows, bits = map(int, shape[:-1].split("x"))
     op = Copy(
         group=take_group(decoding),
-        target=tensor_place(decoding, decoding.operands[0]),
+        destination=tensor_place(decoding, decoding.operands[0]),
         descriptor=decoding.wide(decoding.operands[1]),
         rows=rows,
         parts=bits // 128,
@@ -255,7 +255,7 @@ def _decode_shift(decoding: Decoding) -> None:
     decoding.need("down")
     decoding.expect_operands(1)
     target = tensor_place(decoding, decoding.operands[0])
-    decoding.emit(_shift, Shift(group=take_group(decoding), target=target))
+    decoding.emit(_shift, Shift(group=take_group(decoding), destination=target))
 
 
 @decodes("tcgen05.commit")
