@@ -20,12 +20,12 @@ from fencepost.machine.variants import compile_variant
 from fencepost.native.arena import Arena, allocate, release, reserve, reset
 from fencepost.native.memory import Array, I64s, U8s, U32s, sizeof, view
 from fencepost.native.primitives import Callback
-from fencepost.ordering.access import NO_CTA, Access, Page, Region
+from fencepost.ordering.access import NO_CTA, PAGE_SHIFT, Access, Page, Region
 from fencepost.ordering.facts import BUCKETS, Facts
 from fencepost.ordering.flags import Flags
 from fencepost.ordering.records import MAX_RECORDS, Record, Records, drop_all
 from fencepost.ordering.search import Search
-from fencepost.ordering.shadow import PAGE_SHIFT, digest_writes, restore
+from fencepost.ordering.shadow import digest_writes, restore
 
 SLICE_STEPS = 500_000
 WORKSPACE_BYTES = 1 << 19

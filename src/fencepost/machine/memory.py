@@ -7,10 +7,10 @@ from fencepost.native.function import inline, native
 from fencepost.native.memory import Array, I64s, Struct, U32s, sizeof, view
 from fencepost.native.primitives import call, copy_bytes, lowest_bit
 from fencepost.native.vector import S64, U32, U64, Kind, Traced, Vector, load, select, store, traced
-from fencepost.ordering.access import NO_CTA, PRIVATE, Page, Region
+from fencepost.ordering.access import NO_CTA, PAGE_SHIFT, PRIVATE, Page, Region
 from fencepost.ordering.facts import MISALIGNED, NO_SITE, OUT_OF_BOUNDS, note
 from fencepost.ordering.flags import Flags
-from fencepost.ordering.shadow import PAGE_SHIFT, touch
+from fencepost.ordering.shadow import touch
 
 GLOBAL, OWN_SHARED, CLUSTER_SHARED, LOCAL, GENERIC = range(5)
 

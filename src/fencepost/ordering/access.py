@@ -76,6 +76,7 @@ _PLANES_KEPT = IS_EXECUTED | IS_SELF_FENCED | IS_CREDITED | IS_VISIBLE | IS_TENS
 _PLANES_KEPT |= IS_HALFWAY | IS_MAP_RELEASED
 _ORDERED = IS_EXECUTED | IS_CREDITED | IS_VISIBLE | IS_LANE_VISIBLE
 
+PAGE_SHIFT = 10
 NO_CTA = -1
 PRIVATE = -2
 
@@ -125,8 +126,7 @@ class Access(Struct):
     record: Record
     index: int  # of `record`
     follows: int  # classes of the same warp's earlier operations that it needs no wait for
-    start: int  # the bytes being checked, within their region
-    size: int
+    start: int  # of the bytes being checked, within their region
     incoming: int  # the address of what a write is about to store there, if known
 
 

@@ -14,6 +14,7 @@ from fencepost.ordering.access import (
     IS_LANE_VISIBLE,
     IS_SELF_FENCED,
     IS_VISIBLE,
+    PAGE_SHIFT,
     RELATION_BITS,
     SAME_INSTRUCTION,
     SAME_VALUE,
@@ -67,7 +68,11 @@ def report(
         fact.lane, fact.earlier_lane = viewer, lane
         fact.earlier_cluster, fact.earlier_warp = earlier.cluster, earlier.warp
         fact.earlier_slot, fact.earlier_time = earlier.slot, earlier.time
-        fact.region, fact.offset, fact.size = region.number, at, access.size
+        fact.region, fact.offset, fact.size = (
+            region.number,
+            at,
+            1 << region.pages[at >> PAGE_SHIFT].shift,
+        )
         if relation & IS_EXECUTED and facts.trails < MAX_TRAILS:
             facts.trails += 1
             fact.trail = freeze(access.actor.trail, facts.arena)

@@ -4,11 +4,10 @@ from fencepost.native.arena import allocate, reserve
 from fencepost.native.function import inline, native
 from fencepost.native.memory import I64s, U8s, U32s, view
 from fencepost.native.primitives import copy_bytes, lowest_bit
-from fencepost.ordering.access import NO_CTA, Access, Page, Region
+from fencepost.ordering.access import NO_CTA, PAGE_SHIFT, Access, Page, Region
 from fencepost.ordering.conflicts import join_cell, write_cell
 from fencepost.ordering.records import LANE_BITS, STRONG, WRITES, Records, mark
 
-PAGE_SHIFT = 10
 PAGE_BYTES = 1 << PAGE_SHIFT
 COARSEST_SHIFT = 7
 CELL_BYTES = 8
@@ -131,7 +130,7 @@ def touch_range(access: Access, region: Region, start: int, size: int, lane: int
     if not writes and not region.tracks_reads:
         region.has_untracked_reads = True
         return
-    access.start, access.size = start, size
+    access.start = start
     shift = lowest_bit(start | size | 1 << COARSEST_SHIFT)
     at, end = start, start + size
     while at < end:
@@ -158,7 +157,7 @@ def touch(access: Access, region: Region, start: int, size: int, lane: int) -> N
         and page.cells
         and (page.saved or region.cta != NO_CTA or not access.record.kind & WRITES)
     ):
-        access.start, access.size = start, size
+        access.start = start
         _visit(access, _cell(page, start), lane, region, start, size)
     else:
         touch_range(access, region, start, size, lane)

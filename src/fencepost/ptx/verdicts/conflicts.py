@@ -116,12 +116,19 @@ class PtxConflict(Conflict[PtxScene]):
         if not relation & (holds.IS_LANE_FENCED if is_exact else holds.IS_FENCED):
             path = [where(site) for site in self.path if "wait_" not in self._mnemonic(site)]
             level: Level = "error"
-            if not first & kind.WRITES:
+            if self._holds_tensor_address():
+                level = "strict"
+            elif not first & kind.WRITES:
                 is_pinned = first & kind.IN_FLIGHT or self._pinning() != "none"
                 level = "strict" if is_pinned else "warning"
             yield wording.proxy_fence_missing(rule, where(self.later), path), level
         elif not relation & holds.IS_SELF_FENCED:
             yield wording.fenced_by_receiver(rule), "strict"
+
+    def _holds_tensor_address(self) -> bool:
+        """Triton lends the first word of a tile to tcgen05.alloc, and reads it before any copy."""
+        scene, offset = self.scene, self.fact.offset
+        return self.fact.region == SHARED_REGION and offset in scene.tensor_address_offsets
 
     def _pinning(self) -> str:
         return self.scene.ptx.dataflow.pinning(self.scene.ptx.instructions[self.earlier])

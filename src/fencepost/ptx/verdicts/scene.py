@@ -1,10 +1,12 @@
 """PTX's words for the threads, bytes and instructions of one execution."""
 
+import functools
 import re
 from typing import Any
 
 from fencepost.machine.execution import Execution
 from fencepost.machine.memory import TENSOR_REGION
+from fencepost.ordering.facts import CONFLICT, in_order
 from fencepost.ptx.families.host_calls import FAIL, PRINT, Console
 from fencepost.ptx.kernel import Kernel
 from fencepost.verdicts.scene import Scene, plain_name
@@ -22,6 +24,12 @@ class PtxScene(Scene):
         self.ptx, self.console = ptx, Console()
         self.printed = self.console.printed
         execution.host_calls |= {PRINT: self.console.print, FAIL: self.console.fail}
+
+    @functools.cached_property
+    def tensor_address_offsets(self) -> set[int]:
+        """Where in shared memory tcgen05.alloc wrote, as far as that led to a conflict."""
+        conflicts = (fact for fact in in_order(self.run.facts) if fact.code == CONFLICT)
+        return {f.offset for f in conflicts if self.name(f.earlier_site) == "tcgen05.alloc"}
 
     def words(self) -> dict[str, object]:
         return {"assertion": self.console.assertion}
