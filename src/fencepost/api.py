@@ -76,7 +76,7 @@ def check_files(paths: Iterable[Path], given: Mapping[str, object], options: Opt
 
     for file in [file for path in paths for file in find_inputs(path)]:
         with going_on(file):
-            assembly, described = read_input(file)
+            assembly, described = _read(file, options)
             description = described.updated(given)
             names = choose_kernels(engine.kernel_names(assembly), described.kernel)
             if wanted and not any(wanted in name for name in names):
@@ -88,6 +88,18 @@ def check_files(paths: Iterable[Path], given: Mapping[str, object], options: Opt
     if passed_over and not report.launches and not report.rejected:
         raise no_such_kernel(wanted, passed_over)
     return report
+
+
+def _read(file: Path, options: Options) -> tuple[Assembly, Description]:
+    if file.suffix.lower() != ".cu":
+        return read_input(file)
+    from fencepost.capture.cuda.nvcc import compile_to_ptx
+
+    file.stat()
+    if not options.arch:
+        raise InputError("say which GPU nvcc should compile it for, as in --arch sm_90a")
+    assembly, description = read_input(compile_to_ptx(file, options.arch, options.nvcc_flags))
+    return replace(assembly, name=str(file.with_suffix(".ptx"))), description
 
 
 def _check_kernel(
@@ -126,6 +138,14 @@ class Device:
         self._describe_in_report()
         with simulated_gpu(self.architecture, self.sms, self.launch, every_config=every_config):
             yield
+
+    def run_cuda(self, argv: Sequence[str]) -> int:
+        """Runs a CUDA C++ source file or binary, and returns its exit status."""
+        from fencepost.capture.cuda.program import run_cuda_program
+
+        self._describe_in_report()
+        flags = self.options.nvcc_flags
+        return run_cuda_program(argv, self.architecture, self.sms, self.launch, flags)
 
     def launch(self, launch: Launch) -> None:
         self._describe_in_report()

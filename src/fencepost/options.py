@@ -1,5 +1,6 @@
 """The options that the command, the Python API and `[tool.fencepost]` share."""
 
+import shlex
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any
 from fencepost.findings.policy import Policy, Suppression
 from fencepost.findings.rules import catalogue
 from fencepost.launch import fields
+from fencepost.launch.architectures import Architecture, find_architecture
 from fencepost.launch.description import read_sms
 from fencepost.launch.errors import InputError
 from fencepost.launch.settings import DEFAULT_MAX_STEPS, Settings
@@ -28,6 +30,9 @@ class Options(Policy):
     configs: str = "all"
     save: Path | None = None
     no_execute: bool = False
+    arch: Architecture | None = None
+    """What CUDA C++ is compiled for."""
+    nvcc_flags: tuple[str, ...] = ()
 
     @property
     def settings(self) -> Settings:
@@ -67,6 +72,15 @@ def _suppression(value: object) -> Suppression:
     )
 
 
+def _words(value: object) -> tuple[str, ...]:
+    try:
+        return tuple(
+            word for each in fields.listed(value) for word in shlex.split(fields.text(each))
+        )
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
 def _path(value: object) -> Path:
     return (value if isinstance(value, Path) else Path(fields.text(value))).expanduser()
 
@@ -84,6 +98,8 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "configs": lambda value: fields.choice(value, ("all", "first")),
     "save": _path,
     "no-execute": fields.flag,
+    "arch": lambda value: find_architecture(str(value)),
+    "nvcc-flags": _words,
 }
 
 

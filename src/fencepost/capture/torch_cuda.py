@@ -10,17 +10,20 @@ from typing import Any, NoReturn, Self
 import torch
 
 from fencepost.capture.patching import do_nothing, notify_once, replaced
+from fencepost.capture.properties import (
+    DEFAULT_SHARED_BYTES,
+    ELAPSED_MS,
+    L2_BYTES,
+    MAX_THREADS_PER_CTA,
+    MEMORY_BYTES,
+    REGISTERS_PER_SM,
+    WARP_SIZE,
+)
 from fencepost.launch.architectures import Architecture
 from fencepost.launch.errors import InputError
 
 GPU = torch.device("cuda", 0)
 CUDA_VERSION = "13.0"
-REGISTERS_PER_SM = 65536
-MAX_THREADS_PER_CTA = 1024
-WARP_SIZE = 32
-MEMORY_BYTES = 16 << 30
-# What every GPU timer reads. It is long so that loops with a time budget end at once.
-ELAPSED_MS = 1000.0
 
 HostGenerator = torch.Generator
 
@@ -109,12 +112,12 @@ def _properties(arch: Architecture, sms: int) -> SimpleNamespace:
         minor=arch.capability[1],
         multi_processor_count=sms,
         total_memory=MEMORY_BYTES,
-        L2_cache_size=32 << 20,
+        L2_cache_size=L2_BYTES,
         warp_size=WARP_SIZE,
         regs_per_multiprocessor=REGISTERS_PER_SM,
         max_threads_per_block=MAX_THREADS_PER_CTA,
         max_threads_per_multi_processor=arch.max_threads_per_sm,
-        shared_memory_per_block=48 << 10,
+        shared_memory_per_block=DEFAULT_SHARED_BYTES,
         shared_memory_per_block_optin=arch.max_shared_bytes,
         shared_memory_per_multiprocessor=arch.shared_bytes_per_sm,
         is_integrated=0,

@@ -19,7 +19,8 @@ from triton.compiler.compiler import CompiledKernel
 from triton.runtime import _allocation
 
 from fencepost.capture.patching import do_nothing, replaced
-from fencepost.capture.torch_cuda import GPU, MAX_THREADS_PER_CTA, REGISTERS_PER_SM, WARP_SIZE
+from fencepost.capture.properties import MAX_THREADS_PER_CTA, REGISTERS_PER_SM, WARP_SIZE
+from fencepost.capture.torch_cuda import GPU
 from fencepost.capture.torch_memory import LaunchMemory
 from fencepost.capture.triton_arguments import encode_arguments, encode_scalar
 from fencepost.launch.architectures import Architecture

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from triton.runtime.autotuner import Autotuner
 
 from fencepost.capture.patching import do_nothing, notify_once, replaced
-from fencepost.capture.torch_cuda import ELAPSED_MS
+from fencepost.capture.properties import ELAPSED_MS
 from fencepost.capture.triton_driver import SimulatedDriver
 from fencepost.launch.model import Buffer, Launch
 

@@ -3,11 +3,12 @@
 import contextlib
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from fencepost.launch import fields
+from fencepost.launch.architectures import Architecture
 from fencepost.launch.errors import InputError
 from fencepost.render.safety import printable_lines
 
@@ -49,6 +50,8 @@ Schedules = Annotated[
 MaxSteps = Annotated[
     str | None, _option("N", "Give up on a cluster after N warp instructions without progress.")
 ]
+Arch = Annotated[str | None, _option("ARCH", "The GPU, such as sm_90a or B200.", "--arch")]
+NvccFlags = Annotated[list[str] | None, _option("FLAGS", "For compiling a .cu file. Repeatable.")]
 Kernel = Annotated[str | None, _option("NAME", "The kernel's name, or a part of it.")]
 
 
@@ -72,7 +75,7 @@ def _root(
 @app.command(epilog=_STATUS)
 def check(
     paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH", help="KERNEL.ptx, a launch file or a folder.")
+        list[Path], typer.Argument(metavar="PATH", help="A .ptx, .cu or launch file, or a folder.")
     ],
     kernel: Kernel = None,
     grid: Annotated[str | None, _option("X[,Y,Z]", "In CTAs. One cluster by default.")] = None,
@@ -83,6 +86,8 @@ def check(
         list[str] | None,
         _option("INDEX=VALUE", "An argument, counted from 0: a number, or @FILE.npy. Repeatable."),
     ] = None,
+    arch: Arch = None,
+    nvcc_flags: NvccFlags = None,
     format: Format = None,
     output: Output = None,
     fail_on: FailOn = None,
@@ -92,7 +97,7 @@ def check(
     schedules: Schedules = None,
     max_steps: MaxSteps = None,
 ) -> None:
-    """Check PTX files, launch files, or folders of them."""
+    """Check PTX files, CUDA C++ files, launch files, or folders of them."""
     from fencepost.api import check_files
     from fencepost.cli.output import conclude, prepare_output
     from fencepost.options import load_options
@@ -106,6 +111,8 @@ def check(
         sms=sms,
         schedules=schedules,
         max_steps=max_steps,
+        arch=arch,
+        nvcc_flags=nvcc_flags or None,
     )
     prepare_output(options)
     launch = {"kernel": kernel, "grid": grid, "block": block, "cluster": cluster, "smem": smem}
@@ -125,9 +132,13 @@ def _arguments(assignments: list[str]) -> dict[str, object]:
 def run(
     program: Annotated[
         list[str],
-        typer.Argument(metavar="PROGRAM", help="SCRIPT.py or -m MODULE, then its arguments."),
+        typer.Argument(
+            metavar="PROGRAM",
+            help="SCRIPT.py, -m MODULE, PROGRAM.cu or a binary, then its arguments.",
+        ),
     ],
-    arch: Annotated[str, _option("ARCH", "The GPU to simulate, such as sm_90a or B200.", "--arch")],
+    arch: Arch = None,
+    nvcc_flags: NvccFlags = None,
     module: Annotated[bool, typer.Option("-m", help="Run a module, as `python -m` does.")] = False,
     save: Annotated[str | None, _option("DIR", "Write each launch as a launch file.")] = None,
     no_execute: Annotated[
@@ -146,14 +157,13 @@ def run(
     schedules: Schedules = None,
     max_steps: MaxSteps = None,
 ) -> None:
-    """Run a Triton or Gluon program on a simulated GPU.
+    """Run a Triton, Gluon or CUDA C++ program on a simulated GPU.
 
     Options come before the program. The report goes to standard error.
     """
     from fencepost.api import Device
     from fencepost.capture import run_program
     from fencepost.cli.output import conclude, prepare_output
-    from fencepost.launch.architectures import find_architecture
     from fencepost.options import load_options
 
     options = load_options(
@@ -168,30 +178,41 @@ def run(
         configs=configs,
         save=save,
         no_execute=no_execute,
+        arch=arch,
+        nvcc_flags=nvcc_flags or None,
     )
-    gpu = Device(find_architecture(arch), options)
-    if not module:
-        _require_script(Path(program[0]))
+    kind = "Python" if module else _kind_of_program(Path(program[0]))
+    gpu = Device(options.arch or _implied_architecture(Path(program[0]), kind), options)
     prepare_output(options)
     stderr = sys.stderr  # the program may replace it
     try:
-        # The report's paths start from this folder, wherever the program goes.
-        with contextlib.chdir(Path.cwd()), gpu.activated():
-            gpu.report.program_status = run_program(program, as_module=module)
+        if kind == "Python":
+            # The report's paths start from this folder, wherever the program goes.
+            with contextlib.chdir(Path.cwd()), gpu.activated():
+                gpu.report.program_status = run_program(program, as_module=module)
+        else:
+            gpu.report.program_status = gpu.run_cuda(program)
     except InputError as error:
         gpu.report.reject(error)
     conclude(gpu.report, options, stderr)
 
 
-def _require_script(path: Path) -> None:
+def _kind_of_program(path: Path) -> Literal["Python", "CUDA C++", "binary"]:
     with fields.about(path), path.open("rb") as file:
         if path.suffix.lower() in (".ptx", ".json"):
-            raise InputError("`run` takes a Python program. Use `fencepost check` for this file")
-        if path.suffix.lower() == ".cu" or file.peek().startswith(b"\x7fELF"):
-            raise InputError(
-                "`run` takes Python programs, not CUDA C++ or binaries. Get the PTX with "
-                "`nvcc -ptx -lineinfo` or `cuobjdump -ptx`, and use `fencepost check`"
-            )
+            raise InputError("`run` takes a program. Use `fencepost check` for this file")
+        if file.peek().startswith(b"\x7fELF"):
+            return "binary"
+        return "CUDA C++" if path.suffix.lower() == ".cu" else "Python"
+
+
+def _implied_architecture(path: Path, kind: str) -> Architecture:
+    if kind != "binary":
+        raise InputError("say which GPU to simulate, as in --arch sm_90a")
+    from fencepost.capture.cuda.modules import architecture_of
+
+    with fields.about(path):
+        return architecture_of(path)
 
 
 @app.command()

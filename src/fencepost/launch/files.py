@@ -19,8 +19,7 @@ _AMD = "AMD assembly and code objects are not read, only NVIDIA's PTX"
 _NOT_READ = {
     **dict.fromkeys((".cubin", ".fatbin", ".o", ".so", ".a", ".exe", ".dll"), _BINARY),
     **dict.fromkeys((".s", ".amdgcn", ".hsaco", ".co"), _AMD),
-    ".cu": "CUDA C++ is not read. Compile it with `nvcc -arch=sm_90a -ptx -lineinfo`, "
-    "then run `fencepost check` on the PTX",
+    ".cu": "this takes PTX. Compile CUDA C++ with `nvcc -arch=sm_90a -ptx -lineinfo`",
     ".py": "this is a Python program. Use `fencepost run --arch ARCH` for it",
     ".safetensors": "this holds only buffers. Name the .json launch file beside it",
 }

@@ -26,16 +26,16 @@ _SYNCHRONIZATION = (
     *("tcgen05.wait", "tcgen05.commit", "tcgen05.fence"),
 )
 
-_module = functools.lru_cache(maxsize=8)(parse)
+parsed = functools.lru_cache(maxsize=8)(parse)
 
 
 def kernel_names(assembly: Assembly) -> list[str]:
-    functions = _module(assembly).functions
+    functions = parsed(assembly).functions
     return [name for name, function in functions.items() if function.is_kernel and function.body]
 
 
 def subject(assembly: Assembly, name: str) -> "PtxSubject":
-    module = _module(assembly)
+    module = parsed(assembly)
     return PtxSubject(Kernel(module, module.functions[name]))
 
 
@@ -73,7 +73,7 @@ class PtxSubject(Subject[PtxScene]):
         layout = self.ptx.layout
         return [
             layout.parameter_buffer(self.ptx.function, launch.arguments),
-            *layout.module_buffers(),
+            *layout.module_buffers({buffer.address for buffer in launch.buffers}),
         ]
 
     def agents(self, launch: Launch) -> int:

@@ -1,6 +1,7 @@
 """Where a kernel's variables lie in each state space."""
 
-from collections.abc import Iterable
+import zlib
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +13,7 @@ from fencepost.ptx.syntax import Function, Module, Symbol, Variable
 FUNCTIONS = 6 << 56  # only ever compared
 # Far enough apart that running off the end of one variable does not reach the next.
 STRIDES = {"const": 1 << 20, "global": 1 << 33}
+WINDOWS = {"const": (MODULE_CONSTANTS, 1 << 32), "global": (MODULE_VARIABLES, 1 << 56)}
 
 
 @dataclass
@@ -36,11 +38,12 @@ class Layout:
         is_windowed = variable and variable.space in ("param", "const") and not symbol.is_generic
         return (address & 0xFFFFFFFF if is_windowed else address) + symbol.offset
 
-    def module_buffers(self) -> list[Buffer]:
-        """Fresh copies of the `.global` and `.const` variables."""
+    def module_buffers(self, supplied: Container[int] = ()) -> list[Buffer]:
+        """Fresh copies of the `.global` and `.const` variables not at a `supplied` address."""
         buffers = []
         for variable in self.variables.values():
-            if variable.space in ("global", "const") and variable.size:
+            is_stored = variable.space in WINDOWS and variable.size
+            if is_stored and self.addresses[variable.name] not in supplied:
                 data = np.zeros(variable.size, np.uint8)
                 data[: len(variable.initial)] = np.frombuffer(variable.initial, np.uint8)
                 for offset, symbol in variable.initial_addresses:
@@ -75,8 +78,22 @@ def lay_out(module: Module, kernel: Function, used: set[str]) -> Layout:
     dynamic = [v for v in in_space("shared") if not v.size]
     end += -end % max([16, *(v.align for v in dynamic)]) if dynamic else 0
     layout.static_shared_bytes = layout.pack(dynamic, SHARED_START, end)
-    for space, base in (("const", MODULE_CONSTANTS), ("global", MODULE_VARIABLES)):
-        for number, variable in enumerate(v for v in in_space(space) if v.size):
-            layout.addresses[variable.name] = base + number * STRIDES[space]
-    layout.addresses |= {name: FUNCTIONS + 16 * n for n, name in enumerate(module.functions)}
+    layout.addresses = _fixed_addresses(module, kernel.variables) | layout.addresses
     return layout
+
+
+def module_variables(module: Module) -> list[Buffer]:
+    """Fresh copies. A launch that is given them uses them, so they can outlast it."""
+    variables = {variable.name: variable for variable in module.variables}
+    return Layout(variables, _fixed_addresses(module)).module_buffers()
+
+
+def _fixed_addresses(module: Module, more: Sequence[Variable] = ()) -> dict[str, int]:
+    """The same for each kernel of a module, and most likely apart from those of other modules."""
+    first = zlib.crc32(repr([variable.name for variable in module.variables]).encode())
+    addresses = {name: FUNCTIONS + 16 * n for n, name in enumerate(module.functions)}
+    for space, (base, size) in WINDOWS.items():
+        variables = (v for v in (*module.variables, *more) if v.space == space and v.size)
+        for number, variable in enumerate(variables, first):
+            addresses[variable.name] = base + number * STRIDES[space] % size
+    return addresses
