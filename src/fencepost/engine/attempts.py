@@ -11,9 +11,8 @@ from fencepost.findings.model import Coverage, Gap
 from fencepost.launch.model import Launch
 from fencepost.machine.execution import Execution, Plan, Progress
 from fencepost.machine.scheduler import ENDLESS, OUT_OF_SLOTS, REPLAY, STALLED
-from fencepost.ordering.facts import in_order
 from fencepost.verdicts.coverage import coverage, running_loops, sites_that_ran, why_it_stopped
-from fencepost.verdicts.facts import claims_for
+from fencepost.verdicts.facts import claims_of
 from fencepost.verdicts.scene import Claim, Scene
 from fencepost.verdicts.subject import FIRST_AGENTS, Decoded, Subject
 
@@ -72,7 +71,7 @@ class Attempts:
 
 def outcome_of(scene: Scene) -> Outcome:
     execution = scene.execution
-    claims = [claim for fact in in_order(scene.run.facts) for claim in claims_for(scene, fact)]
+    claims = list(claims_of(scene))
     ending = (
         scene.kernel.explain_stall(scene) if execution.status == STALLED else why_it_stopped(scene)
     )

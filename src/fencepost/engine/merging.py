@@ -30,7 +30,7 @@ def causes(claims: list[Claim]) -> list[Claim]:
 
 
 def merge(kernel: Subject[Any], claims: list[Claim]) -> tuple[Finding, ...]:
-    places = kernel.places() if claims else []
+    places = kernel.places if claims else []
     groups: dict[Hashable, list[Claim]] = {}
     for claim in claims:
         key = claim.finding.rule, frozenset(places[site] for site in claim.sites)
@@ -39,7 +39,7 @@ def merge(kernel: Subject[Any], claims: list[Claim]) -> tuple[Finding, ...]:
     for group in groups.values():
         first = min(group, key=lambda claim: _GRAVITY[claim.finding.level])
         alike = [claim for claim in group if claim.finding.level == first.finding.level]
-        involved = sorted({site for claim in alike for site in claim.sites})
+        involved = sorted({site for claim in alike for site in (*claim.sites, *claim.alike)})
         sites = []
         for number, site in zip(first.sites, first.finding.sites, strict=True):
             lines = {kernel.instructions[s].line for s in involved if places[s] == places[number]}

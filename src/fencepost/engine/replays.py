@@ -23,14 +23,16 @@ def _is_unwritten(claim: Claim) -> bool:
 
 def racing_loads(attempts: Attempts, claims: list[Claim]) -> list[int]:
     racing = (c for c in claims if c.finding.rule in _RACES and c.finding.level != "strict")
-    sites = dict.fromkeys(site for claim in racing for site in claim.sites)
+    sites = dict.fromkeys(site for claim in racing for site in (*claim.sites, *claim.alike))
     return [site for site in sites if attempts.kernel.is_traceable(site)]
 
 
 def unwritten_reads(claims: list[Claim]) -> list[int]:
     """Not those that race with a write, which is the better explanation."""
     errors = [claim for claim in claims if claim.finding.level != "strict"]
-    racing = {site for claim in errors if len(claim.sites) > 1 for site in claim.sites}
+    racing = {
+        site for claim in errors if len(claim.sites) > 1 for site in (*claim.sites, *claim.alike)
+    }
     unwritten = (claim.sites[0] for claim in errors if _is_unwritten(claim))
     return [site for site in unwritten if site not in racing]
 

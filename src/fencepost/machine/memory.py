@@ -10,7 +10,7 @@ from fencepost.native.vector import S64, U32, U64, Kind, Traced, Vector, load, s
 from fencepost.ordering.access import NO_CTA, PAGE_SHIFT, PRIVATE, Page, Region
 from fencepost.ordering.facts import MISALIGNED, NO_SITE, OUT_OF_BOUNDS, note
 from fencepost.ordering.flags import Flags
-from fencepost.ordering.shadow import touch
+from fencepost.ordering.shadow import mode_of, settles, touch
 
 GLOBAL, OWN_SHARED, CLUSTER_SHARED, LOCAL, GENERIC = range(5)
 
@@ -211,10 +211,14 @@ def touch_lanes(run: Run, region: Region, size: int, lanes: int) -> None:
         region.has_untracked_reads = True
     elif region.cta != PRIVATE:
         access, addresses, start = run.access, run.addresses, generic_start(region)
+        pages, records, serial = region.pages, access.records.all, access.serial
+        mode = mode_of(access, region)
         while lanes:
             lane = lowest_bit(lanes)
             lanes &= lanes - 1
-            touch(access, region, addresses[lane] - start, size, lane)
+            offset = addresses[lane] - start
+            if not settles(pages[offset >> PAGE_SHIFT], records, serial, mode, offset, size, lane):
+                touch(access, region, offset, size, lane)
 
 
 @inline
@@ -239,14 +243,19 @@ STAGING_STRIDE = 32
 def store_lanes(run: Run, region: Region, size: int, lanes: int) -> None:
     """Checks and makes each lane's write of its `run.staging` bytes."""
     access, addresses, start = run.access, run.addresses, generic_start(region)
-    staging, is_private = run.staging.address, region.cta == PRIVATE
+    staging, data, owner = run.staging.address, region.data, region.cta
+    pages, records, serial = region.pages, access.records.all, access.serial
+    mode = mode_of(access, region)
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
         offset, source = addresses[lane] - start, staging + lane * STAGING_STRIDE
-        if is_private:
+        if owner == PRIVATE:
             offset += lane * region.size
         else:
-            access.incoming = source
-            touch(access, region, offset, size, lane)
-        move(region.data + offset, source, size)
+            page = pages[offset >> PAGE_SHIFT]
+            is_journaled = owner != NO_CTA or page.saved != 0
+            if not (is_journaled and settles(page, records, serial, mode, offset, size, lane)):
+                access.incoming = source
+                touch(access, region, offset, size, lane)
+        move(data + offset, source, size)

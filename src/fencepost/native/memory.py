@@ -124,24 +124,31 @@ class Layout(typing.NamedTuple):
 
 
 class _Member:
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, owner: type["Struct"], name: str) -> None:
+        self.owner, self.name = owner, name
+
+    @functools.cached_property
+    def _place(self) -> tuple[int, Any, Any]:
+        """Its offset, the ctypes scalar there, and the class that it points to, if any."""
+        offset, kind = layout(self.owner).fields[self.name]
+        return (offset, ctypes.c_int64, kind) if issubclass(kind, Pointer) else (offset, kind, None)
 
     def __get__(self, struct: Any, owner: type) -> Any:
-        offset, kind = layout(owner).fields[self.name]
-        if issubclass(kind, Pointer):
-            address = ctypes.c_int64.from_address(struct.address + offset).value
-            owner_of_memory = struct.__dict__.get(self.name)
-            is_current = owner_of_memory is not None and owner_of_memory.address == address
-            return owner_of_memory if is_current else view(kind, address)
-        return kind.from_address(struct.address + offset).value
+        if struct is None:
+            return self
+        offset, scalar, pointee = self._place
+        value = scalar.from_address(struct.address + offset).value
+        if pointee is None:
+            return value
+        kept = struct.__dict__.get(self.name)
+        return kept if kept is not None and kept.address == value else view(pointee, value)
 
     def __set__(self, struct: Any, value: Any) -> None:
-        offset, kind = layout(type(struct)).fields[self.name]
-        if issubclass(kind, Pointer):
+        offset, scalar, pointee = self._place
+        if pointee is not None:
             struct.__dict__[self.name] = value  # keeps what is pointed to alive
-            kind, value = ctypes.c_int64, value.address
-        kind.from_address(struct.address + offset).value = value
+            value = value.address
+        scalar.from_address(struct.address + offset).value = value
 
 
 class Struct(_Owner):
@@ -150,7 +157,7 @@ class Struct(_Owner):
     def __init_subclass__(cls) -> None:
         for name in cls.__annotations__:
             assert not hasattr(cls, name), f"{cls.__name__} already has a field {name}"
-            setattr(cls, name, _Member(name))
+            setattr(cls, name, _Member(cls, name))
 
     def __init__(self, **values: int | Pointer) -> None:
         size, fields = layout(type(self))

@@ -219,6 +219,22 @@ def concatenate(parts: Sequence[Vector]) -> Vector:
     return low.pick(range(2 * len(low)), high)
 
 
+def permute(vector: Vector, indices: Vector) -> Vector:
+    """Lanes by indices that are known only at run time, taken modulo 32, of a vector of 32."""
+
+    def look_up(table: Vector, part: Vector) -> Vector:  # LLVM makes this one instruction
+        builder, result = _builder(), table.value
+        for lane in map(U32.llvm, range(16)):
+            value = builder.extract_element(table.value, builder.extract_element(part.value, lane))
+            result = builder.insert_element(result, value, lane)
+        return Vector(result, table.kind)
+
+    low, high, halves = vector.pick(range(16)), vector.pick(range(16, 32)), []
+    for part in (indices.pick(range(16)), indices.pick(range(16, 32))):
+        halves.append(select(part & 16 == 0, look_up(low, part & 15), look_up(high, part & 15)))
+    return concatenate(halves)
+
+
 def _pointer(address: Vector, pointee: Any) -> Any:
     scalar = _builder().extract_element(address.value, U32.llvm(0))
     return _builder().inttoptr(scalar, pointee.as_pointer())

@@ -3,7 +3,6 @@
 from fencepost.native.arena import Arena
 from fencepost.native.function import inline, native
 from fencepost.native.memory import Array, I32s, Struct, U32s
-from fencepost.native.primitives import lowest_bit
 from fencepost.ordering.actor import Actor
 from fencepost.ordering.clocks import (
     ALL_LANES,
@@ -25,6 +24,7 @@ from fencepost.ordering.clocks import (
     SELF_FENCED,
     TENSOR_ACQUIRED,
     VISIBLE,
+    knows,
     lane_times,
     lanes_reached,
     planes_reached,
@@ -154,7 +154,7 @@ def distance_to(access: Access, earlier: Record) -> int:
     return CTA if earlier.warp // per_cta == access.actor.warp // per_cta else CLUSTER
 
 
-@native
+@inline
 def requirement(access: Access, earlier: Record, region: Region) -> int:
     """What must hold between `earlier` and this access for there to be nothing to say."""
     first, second = earlier.kind, access.record.kind
@@ -243,5 +243,16 @@ def relate(
 
 
 @inline
-def only_lane(lanes: int) -> int:
-    return MANY_LANES if lanes & (lanes - 1) else lowest_bit(lanes)
+def is_plainly_before(access: Access, earlier: Record) -> bool:
+    """A quick test for the usual case: all its lanes happen before all lanes of this access."""
+    actor, clock, slot = access.actor, access.clock, earlier.slot
+    if earlier.cluster != actor.timeline.serial or actor.informed != ALL_LANES:
+        return False
+    if not knows(clock, VISIBLE, slot, earlier.time):
+        return False
+    if slot >= actor.timeline.split:
+        return True
+    known = lanes_reached(lane_times(clock, slot, LANE_VISIBLE), earlier.time)
+    if earlier.kind & LANE_BY_LANE:
+        known &= lanes_reached(lane_times(clock, slot, LANE_EXECUTED), earlier.time)
+    return earlier.lanes & ALL_LANES & ~known == 0

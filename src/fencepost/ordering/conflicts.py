@@ -21,6 +21,7 @@ from fencepost.ordering.access import (
     SAME_WARP,
     Access,
     Region,
+    is_plainly_before,
     relate,
     requirement,
 )
@@ -88,7 +89,7 @@ def _check(
     `given` adds to the relation, if the pair is ordered at all.
     """
     needed = requirement(access, earlier, region)
-    if not needed:
+    if not needed or (needed == IS_LANE_VISIBLE and is_plainly_before(access, earlier)):
         return True
     for_all = relate(access, earlier, MANY_LANES, MANY_LANES, region, True)
     relation = for_all
@@ -215,7 +216,7 @@ def join_cell(access: Access, cell: U32s, viewer: int, region: Region, at: int, 
                 and head.cluster == mine.cluster
                 and not (head.kind ^ mine.kind) & (UNUSED | WRITES)
                 and cell[1] != 0
-                and not relate(access, head, MANY_LANES, MANY_LANES, region, True) & IS_LANE_VISIBLE
+                and not is_plainly_before(access, head)
             )
             successor = records[head.successor]
             successor.met_by = head.met_by = -access.serial

@@ -2,15 +2,25 @@
 
 from fencepost.native.arena import allocate, reserve
 from fencepost.native.function import inline, native
-from fencepost.native.memory import I64s, U8s, U32s, view
+from fencepost.native.memory import Array, I64s, U8s, U32s, view
 from fencepost.native.primitives import copy_bytes, lowest_bit
 from fencepost.ordering.access import NO_CTA, PAGE_SHIFT, Access, Page, Region
 from fencepost.ordering.conflicts import join_cell, write_cell
-from fencepost.ordering.records import LANE_BITS, STRONG, WRITES, Records, mark
+from fencepost.ordering.records import (
+    LANE_BITS,
+    LANE_MASK,
+    MAX_RECORDS,
+    STRONG,
+    WRITES,
+    Record,
+    Records,
+    mark,
+)
 
 PAGE_BYTES = 1 << PAGE_SHIFT
 COARSEST_SHIFT = 7
 CELL_BYTES = 8
+_READS_GLOBAL, _READS_SHARED = -1, -2  # only the second cares whether anything wrote the bytes
 
 
 @native
@@ -89,10 +99,13 @@ def mark_live(records: Records, region: Region) -> int:
         page = region.pages[region.touched[index]]
         count = PAGE_BYTES >> page.shift
         total += count
-        for reference in range(2 * count):
-            record = page.cells[reference] >> LANE_BITS
-            if record and not records.all[record].is_marked:
-                mark(records, record)
+        cells, last = view(I64s, page.cells.address), 0
+        for cell in range(count):
+            pair = cells[cell] & ~(LANE_MASK << 32 | LANE_MASK)
+            if pair != last:
+                mark(records, pair >> LANE_BITS & MAX_RECORDS - 1)
+                mark(records, pair >> 32 + LANE_BITS & MAX_RECORDS - 1)
+            last = pair
     return total
 
 
@@ -102,35 +115,37 @@ def _cell(page: Page, at: int) -> U32s:
 
 
 @inline
-def _visit(access: Access, cell: U32s, lane: int, region: Region, at: int, size: int) -> None:
-    """Settles a cell at once if this access has met its records before."""
-    records, serial = access.records.all, access.serial
+def _settles(cell: U32s, records: Array[Record], serial: int, mode: int, lane: int) -> bool:
+    """Updates a cell at once if this access has met its records before. `mode` is `mode_of`."""
     writer, others = cell[0] >> LANE_BITS, records[cell[1] >> LANE_BITS]
-    if access.record.kind & (WRITES | STRONG) == WRITES:
-        if (not writer or records[writer].met_by == serial) and (
-            not cell[1] or others.met_by == serial
-        ):
-            cell[0], cell[1] = access.index << LANE_BITS | lane, 0
-        else:
-            write_cell(access, cell, lane, region, at, size)
-    elif (
-        (records[writer].met_by == serial if writer else region.cta == NO_CTA)
-        and others.met_by == serial
-        and not others.merges_lanes
-    ):
+    is_met = records[writer].met_by == serial if writer else mode != _READS_SHARED
+    if mode > 0:
+        if is_met and (not cell[1] or others.met_by == serial):
+            cell[0], cell[1] = mode << LANE_BITS | lane, 0
+            return True
+    elif is_met and others.met_by == serial and not others.merges_lanes:
         cell[1] = others.successor << LANE_BITS | lane
-    else:
-        join_cell(access, cell, lane, region, at, size)
+        return True
+    return False
+
+
+@inline
+def mode_of(access: Access, region: Region) -> int:
+    """The record of a plain write; negative for an access that joins those since the last write."""
+    if access.record.kind & (WRITES | STRONG) == WRITES:
+        return access.index
+    return _READS_GLOBAL if region.cta == NO_CTA else _READS_SHARED
 
 
 @native
-def touch_range(access: Access, region: Region, start: int, size: int, lane: int) -> None:
+def touch(access: Access, region: Region, start: int, size: int, lane: int) -> None:
     """Checks and records bytes that lie inside the region. Call it before moving the data."""
     writes = access.record.kind & WRITES
     if not writes and not region.tracks_reads:
         region.has_untracked_reads = True
         return
     access.start = start
+    records, serial, mode = access.records.all, access.serial, mode_of(access, region)
     shift = lowest_bit(start | size | 1 << COARSEST_SHIFT)
     at, end = start, start + size
     while at < end:
@@ -140,27 +155,35 @@ def touch_range(access: Access, region: Region, start: int, size: int, lane: int
             _refine(access, region, number, shift)
         if writes and not page.saved and region.cta == NO_CTA:
             _save(access, region, number)
-        granule, stop = 1 << page.shift, min(end, (number + 1) << PAGE_SHIFT)
+        cell, granule = _cell(page, at), 1 << page.shift
+        stop = min(end, (number + 1) << PAGE_SHIFT)
         while at < stop:
-            _visit(access, _cell(page, at), lane, region, at, granule)
-            at += granule
+            if _settles(cell, records, serial, mode, lane):
+                pass
+            elif mode > 0:
+                write_cell(access, cell, lane, region, at, granule)
+            else:
+                join_cell(access, cell, lane, region, at, granule)
+            cell, at = cell + 2, at + granule
 
 
 @inline
-def touch(access: Access, region: Region, start: int, size: int, lane: int) -> None:
-    """The same for a power of two of bytes, aligned. Quick when that is one granule."""
-    page = region.pages[start >> PAGE_SHIFT]
-    if not region.tracks_reads and not access.record.kind & WRITES:
-        region.has_untracked_reads = True
-    elif (
-        1 << page.shift == size
-        and page.cells
-        and (page.saved or region.cta != NO_CTA or not access.record.kind & WRITES)
-    ):
-        access.start = start
-        _visit(access, _cell(page, start), lane, region, start, size)
-    else:
-        touch_range(access, region, start, size, lane)
+def settles(
+    page: Page, records: Array[Record], serial: int, mode: int, start: int, size: int, lane: int
+) -> bool:
+    """The quick way for a power of two of bytes, aligned. Where it fails, call `touch`.
+
+    Hot loops hold its arguments in registers. A write to global memory needs `page.saved` first.
+    """
+    count = size >> page.shift
+    if not count or not page.cells:
+        return False
+    cell = _cell(page, start)
+    while _settles(cell, records, serial, mode, lane):
+        if count == 1:
+            return True
+        cell, count = cell + 2, count - 1
+    return False
 
 
 @native

@@ -88,7 +88,7 @@ class PtxSubject(Subject[PtxScene]):
     def explain_stall(self, scene: PtxScene) -> Claim | Gap:
         return explain_stall(scene)
 
-    def places(self) -> list[Hashable]:
+    def list_places(self) -> list[Hashable]:
         """With no line table, instructions that are alike between two labels count as one."""
         places: list[Hashable] = []
         block = 0

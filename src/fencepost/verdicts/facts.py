@@ -1,15 +1,37 @@
 """Claims for everything that compiled code noted."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Hashable, Iterator
 
 from fencepost.machine.faults import FAULTS
-from fencepost.ordering.facts import CONFLICT, MISALIGNED, OUT_OF_BOUNDS, UNWRITTEN, Fact
+from fencepost.ordering.facts import CONFLICT, MISALIGNED, OUT_OF_BOUNDS, UNWRITTEN, Fact, in_order
+from fencepost.ordering.records import ASYNC_PROXY, WRITES
+from fencepost.verdicts.conflicts import split_detail
 from fencepost.verdicts.scene import Claim, Scene, amend
 
 _BARRIER_RULES = ("mbarrier-", "barrier-", "dsmem-")
 
 
-def claims_for(scene: Scene, fact: Fact) -> Iterator[Claim]:
+def claims_of(scene: Scene) -> Iterator[Claim]:
+    """Unrolled code has hundreds of conflicts for a pair of lines, so only one is put into words."""
+    facts, groups = in_order(scene.run.facts), dict[Hashable, list[Fact]]()
+    places = scene.kernel.places if facts else []
+    for fact in facts:
+        key: Hashable = fact.address
+        if fact.code == CONFLICT:
+            earlier, detail = fact.earlier_site, fact.detail
+            # How grave it is to overwrite a load's source depends on what that very load feeds.
+            is_load = not split_detail(detail)[1] & (WRITES | ASYNC_PROXY)
+            key = detail, places[fact.site], earlier if is_load else places[earlier]
+        groups.setdefault(key, []).append(fact)
+    for first, *others in groups.values():
+        first.count += sum(fact.count for fact in others)
+        alike = frozenset(site for fact in others for site in (fact.site, fact.earlier_site))
+        for claim in _claims_for(scene, first):
+            yield dataclasses.replace(claim, alike=alike)
+
+
+def _claims_for(scene: Scene, fact: Fact) -> Iterator[Claim]:
     if fact.code == CONFLICT:
         yield from scene.kernel.explain_conflict(scene, fact)
     elif fact.code in (OUT_OF_BOUNDS, MISALIGNED):

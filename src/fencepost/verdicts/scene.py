@@ -33,6 +33,8 @@ class Claim:
     """A broken barrier earlier in the run would explain it."""
     depends_on_control: bool = True
     """It says little if invented data decided that these instructions ran."""
+    alike: frozenset[int] = frozenset()
+    """More sites, of the same source lines, that it speaks for."""
 
 
 class Scene:

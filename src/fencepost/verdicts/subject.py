@@ -1,5 +1,6 @@
 """What the engine needs of a kernel, whatever its instruction set."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
@@ -84,8 +85,13 @@ class Subject(ABC, Generic[OwnScene]):
     @abstractmethod
     def explain_stall(self, scene: OwnScene) -> "Claim | Gap": ...
 
+    @functools.cached_property
+    def places(self) -> list[int]:
+        numbers: dict[Hashable, int] = {}
+        return [numbers.setdefault(place, len(numbers)) for place in self.list_places()]
+
     @abstractmethod
-    def places(self) -> list[Hashable]:
+    def list_places(self) -> list[Hashable]:
         """By site. Findings of one rule at equal places are merged."""
 
     @abstractmethod

@@ -21,7 +21,7 @@ from fencepost.native.vector import U32
 from fencepost.ordering.access import begin
 from fencepost.ordering.actor import tick
 from fencepost.ordering.records import WRITES
-from fencepost.ordering.shadow import touch_range
+from fencepost.ordering.shadow import touch
 from fencepost.ptx.decoding import Decoding, UnsupportedError, decodes
 from fencepost.ptx.families.atomics import Atomic, atomic, update_lane
 from fencepost.ptx.families.completions import begin_delivery, deliver
@@ -80,7 +80,7 @@ def _zero(warp: Warp, op: Zero, lanes: int) -> int:
             if region:
                 offset = address - generic_start(region)
                 begin(warp.run.access, warp.actor, warp.cluster.mail, op.site, WRITES, 1 << lane)
-                touch_range(warp.run.access, region, offset, size, lane)
+                touch(warp.run.access, region, offset, size, lane)
                 fill_bytes(region.data + offset, 0, size)
     return NEXT
 

@@ -7,7 +7,7 @@ from fencepost.machine.state import Warp
 from fencepost.native.function import inline, native
 from fencepost.native.memory import I64s, Struct, U8s, U16s, U32s, view
 from fencepost.native.primitives import call, copy_bytes, fill_bytes
-from fencepost.ordering.shadow import touch_range
+from fencepost.ordering.shadow import touch
 from fencepost.ptx.families.dependent_launch import check_dependency
 from fencepost.ptx.families.tensor_maps import (
     ADDRESS,
@@ -87,14 +87,15 @@ def _row_start(box: Box, row: int) -> int:
     sizes, steps, strides = _words(box, BOX), _words(box, STEPS), view(I64s, box.map + STRIDES)
     address = view(I64s, box.map + ADDRESS)[0]
     for axis in range(1, box.rank):
-        count = (sizes[axis] + steps[axis] - 1) // steps[axis]
-        index = box.coordinates[axis] + row % count * steps[axis]
+        along = row
+        if axis < box.rank - 1:
+            row, along = divmod(row, (sizes[axis] + steps[axis] - 1) // steps[axis])
+        index = box.coordinates[axis] + along * steps[axis]
         if box.is_scattered:
             index = box.coordinates[1 + row]
         if not 0 <= index < _words(box, DIMENSIONS)[axis]:
             return 0
         address += index * strides[axis]
-        row //= count
     return address
 
 
@@ -108,7 +109,7 @@ def _move(
         return
     if region.is_dependent:
         check_dependency(warp, site, region)
-    touch_range(warp.run.access, region, address - region.start, size, lane)
+    touch(warp.run.access, region, address - region.start, size, lane)
     data = region.data + address - region.start
     if how == LOAD:
         copy_bytes(tile, data, size)

@@ -25,7 +25,7 @@ from fencepost.ordering.access import Region
 from fencepost.ordering.actor import remember, tick
 from fencepost.ordering.clocks import GPU, complete
 from fencepost.ordering.records import ASYNC_PROXY, READS, SCOPE_SHIFT, STRONG, WRITES
-from fencepost.ordering.shadow import touch_range
+from fencepost.ordering.shadow import touch
 from fencepost.ptx.decoding import Decoding, UnsupportedError, decodes
 from fencepost.ptx.decoding import address_of as address_operand
 from fencepost.ptx.families.atomics import element_of
@@ -117,11 +117,9 @@ def _touch_tile(warp: Warp, lane: int, box: Box, region: Region, offset: int) ->
     """A swizzle permutes each 128 bytes, so only a last, partial line is not a plain range."""
     size, access = box.rows * box.pitch, warp.run.access
     whole = size if box.span == 16 else size & -128
-    touch_range(access, region, offset, whole, lane)
+    touch(access, region, offset, whole, lane)
     for at in range(offset + whole, offset + size, 16):
-        touch_range(
-            access, region, at ^ (at >> 7) * box.atom & (box.span - 1) & -box.atom, 16, lane
-        )
+        touch(access, region, at ^ (at >> 7) * box.atom & (box.span - 1) & -box.atom, 16, lane)
 
 
 @native

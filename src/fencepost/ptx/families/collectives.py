@@ -5,12 +5,12 @@ from fencepost.machine.state import Warp, wide, word
 from fencepost.native.function import inline, native
 from fencepost.native.memory import U32s, view
 from fencepost.native.primitives import lowest_bit
+from fencepost.native.vector import BOOL, S32, U32, Vector, constant, permute, select
 from fencepost.ordering.actor import sync_lanes
 from fencepost.ptx.decoding import Decoding, decodes, flatten
 from fencepost.ptx.families.convergence import Gather, gather_members, meet, member_mask
 from fencepost.ptx.syntax import Discard, Operand
 
-UP, DOWN, BUTTERFLY, INDEX = range(4)
 ALL, ANY, UNIFORM, BALLOT = range(4)
 ADD, MIN, MAX, AND, OR, XOR = range(6)
 SIGN, CANONICAL_NAN, INFINITY = 1 << 31, 0x7FFFFFFF, 0x7F800000
@@ -23,11 +23,6 @@ class Exchange(Op):
     source: int
     source_flip: int
     members: int
-
-
-class Shuffle(Exchange):
-    offset: int
-    bounds: int
 
 
 class Match(Exchange):
@@ -54,23 +49,6 @@ def _commit(warp: Warp, op: Exchange, lanes: int, flags: int) -> int:
         target[lane] = results[lane] if lanes >> lane & 1 else target[lane]
     set_predicate(warp, op.flag, lanes, flags)
     return NEXT
-
-
-@native
-def _shuffle(warp: Warp, op: Shuffle, lanes: int) -> int:
-    results, in_range, mode = view(U32s, warp.run.staging.address), 0, op.mode
-    registers = warp.registers
-    offsets, bounds, sources = registers + op.offset, registers + op.bounds, registers + op.source
-    for lane in range(LANES):
-        offset, segment = offsets[lane] & 31, bounds[lane] >> 8 & 31
-        limit = lane & segment | bounds[lane] & 31 & ~segment
-        other = lane - offset if mode == UP else lane + offset
-        if mode >= BUTTERFLY:
-            other = lane ^ offset if mode == BUTTERFLY else lane & segment | offset & ~segment
-        is_valid = other >= limit if mode == UP else other <= limit
-        results[lane] = sources[other if is_valid else lane]
-        in_range |= is_valid << lane
-    return _commit(warp, op, lanes, in_range)
 
 
 @native
@@ -189,11 +167,22 @@ def _mode(decoding: Decoding, *names: str) -> int:
 @decodes("shfl")
 def _decode_shuffle(decoding: Decoding) -> None:
     decoding.need("b32")
-    fields = _exchange(decoding, 5)
-    source, offset, bounds = map(decoding.word, decoding.operands[1:4])
-    mode = _mode(decoding, "up", "down", "bfly", "idx")
-    op = Shuffle(mode=mode, source=source, offset=offset, bounds=bounds, **fields)
-    decoding.emit(_shuffle, op)
+    decoding.expect_operands(5)
+    gather_members(decoding, decoding.operands[-1])
+    mode, results = decoding.need("up", "down", "bfly", "idx"), flatten(decoding.operands[:1])
+
+    def shuffle(value: Vector, offset: Vector, bounds: Vector) -> list[Vector]:
+        lane, offset, segment = constant(range(LANES), S32), offset & 31, bounds >> 8 & 31
+        limit = lane & segment | bounds & 31 & ~segment
+        indexed = lane & segment | offset & ~segment
+        other = {"up": lane - offset, "down": lane + offset, "bfly": lane ^ offset, "idx": indexed}[
+            mode
+        ]
+        is_valid = other >= limit if mode == "up" else other <= limit
+        return [permute(value, select(is_valid, other, lane)), is_valid][: len(results)]
+
+    operands = [*results, *decoding.operands[1:4]]
+    decoding.lanewise(shuffle, [U32, BOOL][: len(results)], [U32, S32, S32], operands)
 
 
 @decodes("vote")

@@ -23,7 +23,7 @@ from fencepost.native.primitives import copy_bytes, count_bits, fill_bytes, lowe
 from fencepost.ordering.access import begin
 from fencepost.ordering.actor import log, retire_copies, signal_copies, tick
 from fencepost.ordering.records import IN_FLIGHT, LANE_BY_LANE, READS, WRITES
-from fencepost.ordering.shadow import touch_range
+from fencepost.ordering.shadow import touch
 from fencepost.ordering.trail import COMPLETION
 from fencepost.ptx.decoding import Decoding, UnsupportedError, decodes, integer_of
 from fencepost.ptx.families.loads import enter
@@ -84,7 +84,7 @@ def _fetch_part(warp: Warp, op: Copy, lane: int) -> None:
         offset = run.addresses[lane] - generic_start(region)
         enter(warp, op.site, region)
         _begin(warp, op.site, READS, 1 << lane)
-        touch_range(run.access, region, offset, size, lane)
+        touch(run.access, region, offset, size, lane)
         copy_bytes(run.staging.address + lane * STAGING_STRIDE, region.data + offset, size)
 
 

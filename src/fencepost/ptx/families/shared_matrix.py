@@ -6,10 +6,10 @@ from fencepost.machine.state import Warp
 from fencepost.native.function import native
 from fencepost.native.memory import I64s, Struct
 from fencepost.native.primitives import lowest_bit
-from fencepost.ordering.access import Region
+from fencepost.ordering.access import PAGE_SHIFT, Region
 from fencepost.ordering.facts import OUT_OF_BOUNDS
 from fencepost.ordering.records import MANY_LANES
-from fencepost.ordering.shadow import touch
+from fencepost.ordering.shadow import mode_of, settles, touch
 
 NO_ROW = -1
 
@@ -76,10 +76,14 @@ def list_rows(tile: Tile, first: int, count: int, rows: I64s) -> int:
 def read_rows(warp: Warp, site: int, shared: Region, rows: I64s, count: int) -> None:
     """Checks the rows as part of the access that has begun, and makes them host addresses."""
     access, last, data = warp.run.access, shared.size - ROW_BYTES, shared.data
+    pages, records, serial = shared.pages, access.records.all, access.serial
+    mode = mode_of(access, shared)
     for index in range(count):
         offset = rows[index] - SHARED_START
         if 0 <= offset <= last:
-            touch(access, shared, offset, ROW_BYTES, MANY_LANES)
+            page = pages[offset >> PAGE_SHIFT]
+            if not settles(page, records, serial, mode, offset, ROW_BYTES, MANY_LANES):
+                touch(access, shared, offset, ROW_BYTES, MANY_LANES)
             rows[index] = data + offset
         else:
             if rows[index] != NO_ROW:

@@ -23,7 +23,7 @@ from fencepost.ordering.access import Region, begin
 from fencepost.ordering.actor import tick
 from fencepost.ordering.clocks import EXECUTED, MAP_RELEASED, VISIBLE, knows, lift
 from fencepost.ordering.records import LANE_BITS, MANY_LANES, MAP, READS, WRITES
-from fencepost.ordering.shadow import last_write, touch_range
+from fencepost.ordering.shadow import last_write, touch
 from fencepost.ptx.decoding import Decoding, UnsupportedError, decodes, integer_of
 from fencepost.ptx.families.completions import begin_async, queues_of, slot_or_new
 from fencepost.ptx.families.convergence import take_aligned
@@ -140,7 +140,7 @@ def fetch_map(warp: PtxWarp, site: int, lane: int, address: int) -> int:
         queues = queues_of(warp, lane)
         queues.map_fetches = slot_or_new(warp, queues.map_fetches)
         begin_async(warp, site, lane, READS | MAP, queues.map_fetches, warp.actor.time)
-        touch_range(warp.run.access, region, _offset(region, address), MAP_BYTES, lane)
+        touch(warp.run.access, region, _offset(region, address), MAP_BYTES, lane)
     return region.data + _offset(region, address)
 
 
@@ -154,7 +154,7 @@ def _access(warp: Warp, site: int, where: Place, lanes: int, kind: int) -> int:
         return 0
     begin(warp.run.access, warp.actor, warp.cluster.mail, site, kind, lanes)
     viewer = MANY_LANES if lanes & (lanes - 1) else lane
-    touch_range(warp.run.access, region, _offset(region, address), MAP_BYTES, viewer)
+    touch(warp.run.access, region, _offset(region, address), MAP_BYTES, viewer)
     return region.data + _offset(region, address)
 
 

@@ -31,7 +31,7 @@ from fencepost.ordering.records import (
     TENSOR,
     WRITES,
 )
-from fencepost.ordering.shadow import touch, touch_range
+from fencepost.ordering.shadow import touch
 from fencepost.ptx.decoding import Decoding, decodes
 from fencepost.ptx.decoding import address_of as address_operand
 from fencepost.ptx.families.convergence import take_aligned
@@ -155,10 +155,10 @@ def touch_columns(warp: Warp, cta: PtxCta, lane: int, lanes: int, column: int, c
     """Checks allocated cells as part of the access that has begun."""
     access, start = warp.run.access, column * COLUMN_BYTES + 4 * lane
     if lanes == TENSOR_LANES:
-        touch_range(access, cta.tensor, start, count * COLUMN_BYTES, MANY_LANES)
+        touch(access, cta.tensor, start, count * COLUMN_BYTES, MANY_LANES)
     else:
         for index in range(count):
-            touch_range(access, cta.tensor, start + index * COLUMN_BYTES, 4 * lanes, MANY_LANES)
+            touch(access, cta.tensor, start + index * COLUMN_BYTES, 4 * lanes, MANY_LANES)
 
 
 @native
