@@ -7,11 +7,17 @@ from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from fencepost.findings.model import Coverage, Gap
+from fencepost.findings.model import Coverage, Executions, Gap
 from fencepost.launch.model import Launch
 from fencepost.machine.execution import Execution, Plan, Progress
 from fencepost.machine.scheduler import ENDLESS, OUT_OF_SLOTS, REPLAY, STALLED
-from fencepost.verdicts.coverage import coverage, running_loops, sites_that_ran, why_it_stopped
+from fencepost.verdicts.coverage import (
+    coverage,
+    executions_of,
+    running_loops,
+    sites_that_ran,
+    why_it_stopped,
+)
 from fencepost.verdicts.facts import claims_of
 from fencepost.verdicts.scene import Claim, Scene
 from fencepost.verdicts.subject import FIRST_AGENTS, Decoded, Subject
@@ -28,6 +34,7 @@ class Outcome:
     steps: int
     written: frozenset[int]
     printed: str
+    executions: Executions
 
 
 class Attempts:
@@ -99,6 +106,7 @@ def outcome_of(scene: Scene) -> Outcome:
         scene.run.steps,
         frozenset(buffer.address for buffer, region in pairs if region.is_written),
         "".join(scene.printed),
+        executions_of(scene),
     )
 
 

@@ -59,6 +59,7 @@ def run_launch(
         steps=outcome.steps,
         written=outcome.written,
         printed=outcome.printed,
+        executions=outcome.executions,
     )
 
 

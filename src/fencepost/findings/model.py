@@ -1,7 +1,10 @@
 """What checking one launch found, before any option decides what is shown."""
 
+import functools
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, SupportsInt
 
 Level = Literal["error", "warning", "strict"]
 """A `strict` finding stays hidden unless `--strict` or `--strict-rule` makes it a warning."""
@@ -63,6 +66,22 @@ class Coverage:
     """Synchronization instructions that this launch did not reach."""
 
 
+@dataclass(frozen=True, eq=False)
+class Executions:
+    """How often warps executed each instruction, with at least one lane active."""
+
+    lines: Sequence[int] = ()
+    counts: Iterable[SupportsInt] = ()
+    """One for each of `lines`, which repeat where a function is inlined twice."""
+
+    @functools.cached_property
+    def by_line(self) -> Counter[int]:
+        totals = Counter[int]()
+        for line, count in zip(self.lines, self.counts, strict=True):
+            totals[line] += int(count)
+        return totals
+
+
 @dataclass(frozen=True)
 class LaunchResult:
     kernel: str
@@ -80,3 +99,4 @@ class LaunchResult:
     """Addresses of the buffers that the kernel wrote."""
     printed: str = ""
     """Output of device `printf`."""
+    executions: Executions = field(default=Executions(), compare=False)

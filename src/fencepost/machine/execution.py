@@ -123,7 +123,7 @@ class Execution:
             max_steps=plan.max_steps,
             host=ctypes.cast(self._host, ctypes.c_void_p).value or 0,
             numbers=I64s([0]),
-            ran=view(U8s, allocate(arena, site_count + 1)),
+            ran=view(I64s, allocate(arena, 8 * (site_count + 1))),
             touched_regions=view(I64s, allocate(arena, 8 * site_count)),
             unused_lanes=plan.unused_lanes or view(U32s, 0),
             addresses=view(I64s, reserve(arena, 8 * LANES)),

@@ -107,7 +107,7 @@ class Run(Struct):
     region_count: int
     host: int  # a callback (request, a, b) for what only Python can do
     numbers: I64s
-    ran: U8s  # by site
+    ran: I64s  # by site: twice the times that a warp completed it, plus 1 if any has reached it
     touched_regions: I64s  # by site, a bit for each region number modulo 64
     unused_lanes: U32s  # by site and warp of the CTA, where a replay has found that out
 

@@ -24,6 +24,12 @@ def _split(warp: Warp, op: Op, lanes: int) -> None:
     warp.path_count += 1
 
 
+@inline
+def completes(op: Op, status: int) -> bool:
+    """Whether an op that returned `status` was the end of its instruction."""
+    return op.next.site != op.site if status == NEXT else status == JUMP or status == EXIT
+
+
 @native
 def _run_path(warp: Warp, path: Path, limit: int, deadline: int) -> int:
     """Runs up to rank `limit`, or to something that the caller must decide."""
@@ -33,8 +39,8 @@ def _run_path(warp: Warp, path: Path, limit: int, deadline: int) -> int:
     while op.rank < limit and status == NEXT:
         guarded = lanes & (registers[op.guard] ^ op.guard_flip)
         if guarded:
-            ran[op.site] = 1
             status = call(op.run, warp, op, guarded)
+            ran[op.site] = ran[op.site] + 2 * completes(op, status) | 1
         if status == NEXT:
             op = op.next
             steps += 1

@@ -4,7 +4,10 @@ import ctypes
 import functools
 from typing import Any
 
-from fencepost.findings.model import Coverage, Gap, Site
+import numpy as np
+from numpy.typing import NDArray
+
+from fencepost.findings.model import Coverage, Executions, Gap, Site
 from fencepost.machine.faults import UNSUPPORTED
 from fencepost.machine.scheduler import ENDLESS, STOPPED, TOO_LARGE
 from fencepost.machine.state import warp_at
@@ -12,8 +15,17 @@ from fencepost.verdicts.scene import Scene
 from fencepost.verdicts.subject import Subject
 
 
+def _ran(scene: Scene) -> NDArray[np.int64]:
+    size = 8 * len(scene.kernel.instructions)
+    return np.frombuffer(ctypes.string_at(scene.run.ran.address, size), np.int64)
+
+
 def sites_that_ran(scene: Scene) -> bytes:
-    return ctypes.string_at(scene.run.ran.address, len(scene.kernel.instructions))
+    return (_ran(scene) != 0).tobytes()
+
+
+def executions_of(scene: Scene) -> Executions:
+    return Executions(scene.kernel.lines, _ran(scene) >> 1)
 
 
 @functools.lru_cache(maxsize=64)

@@ -86,6 +86,10 @@ class Subject(ABC, Generic[OwnScene]):
     def explain_stall(self, scene: OwnScene) -> "Claim | Gap": ...
 
     @functools.cached_property
+    def lines(self) -> list[int]:
+        return [instruction.line for instruction in self.instructions]
+
+    @functools.cached_property
     def places(self) -> list[int]:
         numbers: dict[Hashable, int] = {}
         return [numbers.setdefault(place, len(numbers)) for place in self.list_places()]
