@@ -5,7 +5,9 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from fencepost import engine
 from fencepost.findings.model import LaunchResult
@@ -15,7 +17,7 @@ from fencepost.launch.build import build_launch, choose_kernels, invented_argume
 from fencepost.launch.description import Description
 from fencepost.launch.errors import InputError
 from fencepost.launch.inputs import find_inputs, read_input
-from fencepost.launch.model import DEFAULT_SMS, Assembly, Launch
+from fencepost.launch.model import DEFAULT_SMS, Assembly, Launch, Signature
 from fencepost.launch.saving import LaunchFolder, follow_pointers
 from fencepost.launch.settings import Settings
 from fencepost.options import Options, load_options
@@ -33,9 +35,20 @@ def check_launch(
 ) -> LaunchResult:
     """Runs `launch`, updating its buffers, and adds what it finds to `report`."""
     announce_compilation()
+    return _keep(_run(launch, settings), launch, report, invented)
+
+
+def _run(launch: Launch, settings: Settings) -> LaunchResult:
     with progress_bar(launch.kernel) as progress:
-        result = engine.run_launch(launch, settings, progress)
+        return engine.run_launch(launch, settings, progress)
+
+
+def _keep(
+    result: LaunchResult, launch: Launch, report: Report, invented: Iterable[int]
+) -> LaunchResult:
     report.add(result, launch.assembly.text, invented)
+    if result.interrupted:
+        raise KeyboardInterrupt
     return result
 
 
@@ -55,39 +68,74 @@ def check(
     """
     launch = {"kernel": kernel, "grid": grid, "block": block, "cluster": cluster, "smem": smem}
     report = check_files(map(Path, paths), launch | {"args": args}, load_options(**options))
+    if report.interrupted:
+        raise KeyboardInterrupt
     if report.rejected:
         raise InputError("\n".join(report.rejected))
     return report
 
 
 def check_files(paths: Iterable[Path], given: Mapping[str, object], options: Options) -> Report:
-    """Goes on past a bad file, which it lists in the report's `rejected`."""
-    wanted = Description().updated(given).kernel
+    """Goes on past a bad file, which it lists in the report's `rejected`, and stops at Ctrl-C."""
     report = Report(options)
+    files = [file for path in paths for file in find_inputs(path)]
+    launches = ((each.launch, each) for each in _described(files, given, options, report))
+    announce_compilation()
+    if options.scheduler or (options.jobs > 1 and len(files) > 1):
+        results = engine.run_launches(launches, options.settings, options.scheduler)
+    else:
+        results = ((each, partial(_run, launch, options.settings)) for launch, each in launches)
+    try:
+        for each, result_of in results:
+            with _going_on(each.file, report):
+                result = _keep(result_of(), each.launch, report, each.invented)
+                sys.stderr.write(printable_lines(result.printed))
+    except KeyboardInterrupt:
+        report.interrupted = True
+    return report
+
+
+class _Described(NamedTuple):
+    file: Path
+    launch: Launch
+    invented: Iterable[int]
+
+
+@contextmanager
+def _going_on(file: Path, report: Report) -> Iterator[None]:
+    try:
+        with fields.about(file):
+            yield
+    except InputError as error:
+        report.reject(error)
+
+
+def _described(
+    files: list[Path], given: Mapping[str, object], options: Options, report: Report
+) -> Iterator[_Described]:
+    wanted = Description().updated(given).kernel
     passed_over: dict[str, None] = {}
-
-    @contextmanager
-    def going_on(file: Path) -> Iterator[None]:
-        try:
-            with fields.about(file):
-                yield
-        except InputError as error:
-            report.reject(error)
-
-    for file in [file for path in paths for file in find_inputs(path)]:
-        with going_on(file):
+    found_any = False
+    for file in files:
+        chosen: list[str] = []
+        with _going_on(file, report):
             assembly, described = _read(file, options)
             description = described.updated(given)
             names = choose_kernels(engine.kernel_names(assembly), described.kernel)
             if wanted and not any(wanted in name for name in names):
                 passed_over |= dict.fromkeys(names)
-                continue
-            for name in choose_kernels(names, wanted, only_one=bool(description.args)):
-                with going_on(file):
-                    _check_kernel(assembly, name, description, options, report)
-    if passed_over and not report.launches and not report.rejected:
+            else:
+                chosen = choose_kernels(names, wanted, only_one=bool(description.args))
+        for name in chosen:
+            found_any = True
+            with _going_on(file, report):
+                signature = engine.signature(assembly, name)
+                launch = _with_sms(
+                    build_launch(assembly, signature, description), signature, options
+                )
+                yield _Described(file, launch, invented_arguments(signature, description))
+    if passed_over and not found_any and not report.rejected:
         raise no_such_kernel(wanted, passed_over)
-    return report
 
 
 def _read(file: Path, options: Options) -> tuple[Assembly, Description]:
@@ -102,18 +150,10 @@ def _read(file: Path, options: Options) -> tuple[Assembly, Description]:
     return replace(assembly, name=str(file.with_suffix(".ptx"))), description
 
 
-def _check_kernel(
-    assembly: Assembly, kernel: str, description: Description, options: Options, report: Report
-) -> None:
-    signature = engine.signature(assembly, kernel)
-    launch = build_launch(assembly, signature, description)
-    if isinstance(options.sms, int):
-        launch = replace(launch, sms=options.sms)
-    elif options.sms:
-        launch = replace(launch, sms=find_architecture(signature.target).real_sms)
-    invented = invented_arguments(signature, description)
-    result = check_launch(launch, options.settings, report, invented)
-    sys.stderr.write(printable_lines(result.printed))
+def _with_sms(launch: Launch, signature: Signature, options: Options) -> Launch:
+    if options.sms == "real":
+        return replace(launch, sms=find_architecture(signature.target).real_sms)
+    return replace(launch, sms=int(options.sms or launch.sms))
 
 
 class Device:
@@ -158,13 +198,16 @@ class Device:
                 if self.options.no_execute:
                     follow_pointers(launch)
                     return
-                result = check_launch(launch, self.options.settings, self.report)
+                result = self._check(launch)
         except InputError as error:
             self.report.reject(error)
             raise
         self.report.not_executed -= 1
         self._last_written = result.written
         sys.stdout.write(result.printed)
+
+    def _check(self, launch: Launch) -> LaunchResult:
+        return check_launch(launch, self.options.settings, self.report)
 
     def _describe_in_report(self) -> None:
         self.report.gpu = self.architecture.name, self.sms

@@ -16,7 +16,8 @@ from fencepost.launch.errors import InputError
 from fencepost.launch.settings import DEFAULT_MAX_STEPS, Settings
 from fencepost.render.report import RENDERERS
 
-MAX_SCHEDULES = 1_000_000
+MAX_SCHEDULES = MAX_SAMPLE = 1_000_000
+MAX_JOBS = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,16 +28,25 @@ class Options(Policy):
     """A number, or `real`."""
     schedules: int = 1
     max_steps: int = DEFAULT_MAX_STEPS
+    jobs: int = 1
+    sample: int | None = None
+    scheduler: str | None = None
     configs: str = "all"
     save: Path | None = None
     no_execute: bool = False
+    budget: int = 100_000_000
+    """Under pytest, the warp instructions that a launch may take."""
+    max_tensor: int = 256
+    """Under pytest, the MiB that a new tensor may take."""
     arch: Architecture | None = None
     """What CUDA C++ is compiled for."""
     nvcc_flags: tuple[str, ...] = ()
 
     @property
     def settings(self) -> Settings:
-        return Settings(schedules=self.schedules, max_steps=self.max_steps)
+        return Settings(
+            schedules=self.schedules, max_steps=self.max_steps, jobs=self.jobs, sample=self.sample
+        )
 
 
 def load_options(**given: object) -> Options:
@@ -95,9 +105,14 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "sms": lambda value: "real" if str(value).lower() == "real" else read_sms(value),
     "schedules": lambda value: fields.integer(value, 1, MAX_SCHEDULES),
     "max-steps": lambda value: fields.integer(value, 1, 1 << 62),
+    "jobs": lambda value: fields.integer(value, 1, MAX_JOBS),
+    "sample": lambda value: fields.integer(value, 1, MAX_SAMPLE),
+    "scheduler": fields.text,
     "configs": lambda value: fields.choice(value, ("all", "first")),
     "save": _path,
     "no-execute": fields.flag,
+    "budget": lambda value: fields.integer(value, 1),
+    "max-tensor": lambda value: fields.integer(value, 1),
     "arch": lambda value: find_architecture(str(value)),
     "nvcc-flags": _words,
 }

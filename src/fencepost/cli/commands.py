@@ -50,6 +50,7 @@ Schedules = Annotated[
 MaxSteps = Annotated[
     str | None, _option("N", "Give up on a cluster after N warp instructions without progress.")
 ]
+Jobs = Annotated[str | None, _option("N", "Use N cores, for a large grid or many files.")]
 Arch = Annotated[str | None, _option("ARCH", "The GPU, such as sm_90a or B200.", "--arch")]
 NvccFlags = Annotated[list[str] | None, _option("FLAGS", "For compiling a .cu file. Repeatable.")]
 Kernel = Annotated[str | None, _option("NAME", "The kernel's name, or a part of it.")]
@@ -96,6 +97,13 @@ def check(
     sms: Sms = None,
     schedules: Schedules = None,
     max_steps: MaxSteps = None,
+    jobs: Jobs = None,
+    sample: Annotated[
+        str | None, _option("N", "Check only N clusters of the grid. Never a pass.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, _option("ADDRESS", "Check the files on this Dask cluster.")
+    ] = None,
 ) -> None:
     """Check PTX files, CUDA C++ files, launch files, or folders of them."""
     from fencepost.api import check_files
@@ -111,6 +119,9 @@ def check(
         sms=sms,
         schedules=schedules,
         max_steps=max_steps,
+        jobs=jobs,
+        sample=sample,
+        scheduler=scheduler,
         arch=arch,
         nvcc_flags=nvcc_flags or None,
     )
@@ -156,6 +167,7 @@ def run(
     sms: Sms = None,
     schedules: Schedules = None,
     max_steps: MaxSteps = None,
+    jobs: Jobs = None,
 ) -> None:
     """Run a Triton, Gluon or CUDA C++ program on a simulated GPU.
 
@@ -175,6 +187,7 @@ def run(
         sms=sms,
         schedules=schedules,
         max_steps=max_steps,
+        jobs=jobs,
         configs=configs,
         save=save,
         no_execute=no_execute,
@@ -194,6 +207,8 @@ def run(
             gpu.report.program_status = gpu.run_cuda(program)
     except InputError as error:
         gpu.report.reject(error)
+    except KeyboardInterrupt:
+        gpu.report.interrupted = True
     conclude(gpu.report, options, stderr)
 
 

@@ -1,23 +1,19 @@
 """One attempt at a launch, from its first instruction to what it claims."""
 
 import contextlib
+import copy
 import dataclasses
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from fencepost.findings.model import Coverage, Executions, Gap
+from fencepost.findings.model import Gap
 from fencepost.launch.model import Launch
 from fencepost.machine.execution import Execution, Plan, Progress
-from fencepost.machine.scheduler import ENDLESS, OUT_OF_SLOTS, REPLAY, STALLED
-from fencepost.verdicts.coverage import (
-    coverage,
-    executions_of,
-    running_loops,
-    sites_that_ran,
-    why_it_stopped,
-)
+from fencepost.machine.scheduler import ENDLESS, INTERRUPTED, OUT_OF_SLOTS, REPLAY, STALLED
+from fencepost.verdicts.coverage import Tally, running_loops, tally, why_it_stopped
 from fencepost.verdicts.facts import claims_of
 from fencepost.verdicts.scene import Claim, Scene
 from fencepost.verdicts.subject import FIRST_AGENTS, Decoded, Subject
@@ -30,11 +26,11 @@ _learned: WeakKeyDictionary[Subject[Any], tuple[int, frozenset[int]]] = WeakKeyD
 class Outcome:
     claims: list[Claim]
     gaps: list[Gap]
-    coverage: Coverage
+    ran: Tally
     steps: int
     written: frozenset[int]
     printed: str
-    executions: Executions
+    interrupted: bool
 
 
 class Attempts:
@@ -47,6 +43,19 @@ class Attempts:
         self.buffers = [*launch.buffers, *kernel.own_buffers(launch)]
         capacity, tracked = _learned.get(kernel, (0, frozenset[int]()))
         self.plan = Plan(max_steps, max(capacity, kernel.agents(launch)), tracked)
+
+    @property
+    def clusters(self) -> Sequence[int]:
+        """The numbers of those that it runs."""
+        if self.plan.clusters is None:
+            return range(math.prod(self.launch.grid) // math.prod(self.launch.cluster))
+        return self.plan.clusters
+
+    def for_clusters(self, clusters: Sequence[int], progress: Progress | None) -> "Attempts":
+        part = copy.copy(self)
+        part.buffers = list(self.buffers)
+        part.plan, part.progress = dataclasses.replace(self.plan, clusters=clusters), progress
+        return part
 
     @contextlib.contextmanager
     def execute(self, code: Decoded | None = None, **changes: Any) -> Iterator[Scene]:
@@ -63,6 +72,15 @@ class Attempts:
                 execution.undo()
                 self._widen_plan(execution)
 
+    @contextlib.contextmanager
+    def replay(self, code: Decoded | None = None, **changes: Any) -> Iterator[Scene]:
+        """Leaves memory as it found it."""
+        with self.execute(code, **changes) as scene:
+            if scene.execution.status == INTERRUPTED:
+                raise KeyboardInterrupt
+            yield scene
+            scene.execution.undo()
+
     def _widen_plan(self, execution: Execution) -> None:
         capacity, tracked = self.plan.slot_capacity, self.plan.tracked
         if execution.status == OUT_OF_SLOTS:
@@ -76,12 +94,18 @@ class Attempts:
         _learned[self.kernel] = capacity, tracked
 
 
+def _ending(scene: Scene) -> Claim | Gap | None:
+    if scene.execution.status != STALLED:
+        return why_it_stopped(scene)
+    if scene.execution.plan.clusters is not None and not scene.run.stopped_warp:
+        return Gap("a cluster waits for a flag that one outside the sample may set")
+    return scene.kernel.explain_stall(scene)
+
+
 def outcome_of(scene: Scene) -> Outcome:
     execution = scene.execution
     claims = list(claims_of(scene))
-    ending = (
-        scene.kernel.explain_stall(scene) if execution.status == STALLED else why_it_stopped(scene)
-    )
+    ending = _ending(scene)
     gaps = [ending] if isinstance(ending, Gap) else []
     if execution.status == ENDLESS and (
         names := invented_behind(scene, running_loops(scene), True)
@@ -102,11 +126,11 @@ def outcome_of(scene: Scene) -> Outcome:
     return Outcome(
         kept,
         list({gap.message: gap for gap in reversed(gaps)}.values())[::-1],
-        coverage(scene.kernel, sites_that_ran(scene)),
+        tally(scene),
         scene.run.steps,
         frozenset(buffer.address for buffer, region in pairs if region.is_written),
         "".join(scene.printed),
-        executions_of(scene),
+        execution.status == INTERRUPTED,
     )
 
 

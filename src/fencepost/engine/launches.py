@@ -1,6 +1,7 @@
 """Launch in, result out."""
 
 import dataclasses
+import functools
 
 from fencepost.engine.attempts import Attempts, Outcome, outcome_of
 from fencepost.engine.kernels import find_kernel
@@ -11,12 +12,16 @@ from fencepost.engine.replays import (
     unwritten_reads,
     without_harmless_garbage,
     without_unused_reads,
+    without_unwritten_reads,
 )
+from fencepost.engine.sampling import sample
+from fencepost.engine.spreading import spread
 from fencepost.engine.validation import validate
-from fencepost.findings.model import LaunchResult
+from fencepost.findings.model import Gap, LaunchResult
 from fencepost.launch.model import Launch
 from fencepost.launch.settings import Settings
 from fencepost.machine.execution import Progress
+from fencepost.verdicts.coverage import add_tallies, coverage, executions_of
 
 _DEFAULTS = Settings()
 
@@ -28,25 +33,13 @@ def run_launch(
     kernel = find_kernel(launch.assembly, launch.kernel)
     validate(kernel, launch)
     attempts = Attempts(kernel, launch, settings.max_steps, progress)
-    results = None
-    with attempts.execute() as scene:
-        outcome = outcome_of(scene)
-        schedules = settings.schedules if outcome.coverage.schedule_limits else 1
-        is_open = unwritten_reads(outcome.claims)
-        effects = effects_of(scene) if is_open else ()
-        if is_open or schedules > 1 or racing_loads(attempts, outcome.claims):
-            written = [b.data for b in attempts.buffers if b.address in outcome.written]
-            results = [(data, data.copy()) for data in written if data is not None]
-            scene.execution.undo()
-    try:
-        outcomes = [_settle(attempts, outcome, 0, effects)]
-        outcomes += [_other_schedule(attempts, seed) for seed in range(1, schedules)]
-    finally:
-        for data, result in results or ():
-            data[:] = result
-    idle = [
-        s for s in outcome.coverage.never_ran if all(s in o.coverage.never_ran for o in outcomes)
-    ]
+    sampled, total = [], len(attempts.clusters)
+    if settings.sample and settings.sample < total:
+        attempts = attempts.for_clusters(sample(launch, settings.sample), progress)
+        sampled = [Gap(f"only a sample was checked: {settings.sample:,} of {total:,} clusters")]
+    in_parallel = spread(attempts, settings.jobs)
+    outcomes = [in_parallel] if in_parallel else _in_one_thread(attempts, settings.schedules)
+    first, ran = outcomes[0], functools.reduce(add_tallies, (each.ran for each in outcomes))
     return LaunchResult(
         kernel=launch.kernel,
         assembly=launch.assembly.name,
@@ -54,19 +47,47 @@ def run_launch(
         grid=launch.grid,
         block=launch.block,
         findings=merge(kernel, [claim for each in outcomes for claim in causes(each.claims)]),
-        gaps=tuple(dict.fromkeys(gap for each in outcomes for gap in each.gaps)),
-        coverage=dataclasses.replace(outcome.coverage, schedules=schedules, never_ran=tuple(idle)),
-        steps=outcome.steps,
-        written=outcome.written,
-        printed=outcome.printed,
-        executions=outcome.executions,
+        gaps=tuple(dict.fromkeys([*(gap for each in outcomes for gap in each.gaps), *sampled])),
+        coverage=dataclasses.replace(coverage(kernel, ran), schedules=len(outcomes)),
+        steps=first.steps,
+        written=first.written,
+        printed=first.printed,
+        executions=executions_of(kernel, first.ran),
+        interrupted=any(each.interrupted for each in outcomes),
     )
 
 
-def _other_schedule(attempts: Attempts, seed: int) -> Outcome:
-    with attempts.execute(seed=seed) as scene:
-        outcome, effects = outcome_of(scene), effects_of(scene)
+def _in_one_thread(attempts: Attempts, schedules: int) -> list[Outcome]:
+    """An outcome for each schedule that is worth trying."""
+    with attempts.execute() as scene:
+        outcome = outcome_of(scene)
+        if schedules > 1 and not coverage(attempts.kernel, outcome.ran).schedule_limits:
+            schedules = 1
+        reads_garbage = unwritten_reads(outcome.claims)
+        is_open = reads_garbage or schedules > 1 or racing_loads(attempts, outcome.claims)
+        if outcome.interrupted or not is_open:
+            return [without_unwritten_reads(outcome)]
+        effects = effects_of(scene) if reads_garbage else ()
+        written = [b.data for b in attempts.buffers if b.address in outcome.written]
+        results = [(data, data.copy()) for data in written if data is not None]
         scene.execution.undo()
+    outcomes: list[Outcome] = []
+    try:
+        outcomes.append(_settle(attempts, outcome, 0, effects))
+        outcomes.extend(_other_schedule(attempts, seed) for seed in range(1, schedules))
+    except KeyboardInterrupt:
+        gaps = [Gap("interrupted while running the launch again")]
+        last = outcomes.pop() if outcomes else without_unwritten_reads(outcome)
+        outcomes.append(dataclasses.replace(last, gaps=last.gaps + gaps, interrupted=True))
+    finally:
+        for data, result in results:
+            data[:] = result
+    return outcomes
+
+
+def _other_schedule(attempts: Attempts, seed: int) -> Outcome:
+    with attempts.replay(seed=seed) as scene:
+        outcome, effects = outcome_of(scene), effects_of(scene)
     return _settle(attempts, outcome, seed, effects)
 
 

@@ -1,6 +1,7 @@
 """Questions that the first, lean execution leaves open, settled by running the launch again."""
 
 import dataclasses
+from collections.abc import Sequence
 
 from fencepost.engine.attempts import Attempts, Outcome, outcome_of
 from fencepost.machine.op import LANES
@@ -49,16 +50,14 @@ def without_unused_reads(attempts: Attempts, outcome: Outcome, seed: int) -> Out
     loads = racing_loads(attempts, outcome.claims)[:MAX_TRACED_LOADS]
     unused = [0] * len(attempts.kernel.instructions) * LANES
     for tracer in attempts.kernel.tracers(loads):
-        with attempts.execute(tracer.code, seed=seed) as scene:
-            scene.execution.undo()
+        with attempts.replay(tracer.code, seed=seed) as scene:
             if scene.execution.status != FINISHED:  # a value may have had no time to be used
                 return outcome
         for site in tracer.sites:
             unused[site * LANES : (site + 1) * LANES] = tracer.unused_lanes(site)
     if not loads:
         return outcome
-    with attempts.execute(seed=seed, unused_lanes=U32s(unused)) as scene:
-        scene.execution.undo()
+    with attempts.replay(seed=seed, unused_lanes=U32s(unused)) as scene:
         races = [claim for claim in outcome_of(scene).claims if not _is_unwritten(claim)]
     return dataclasses.replace(outcome, claims=[*races, *filter(_is_unwritten, outcome.claims)])
 
@@ -70,9 +69,8 @@ def without_harmless_garbage(
 
     def matters(site: int) -> bool:
         for poison in POISONS:
-            with attempts.execute(seed=seed, poisoned_site=site, poison=poison) as scene:
+            with attempts.replay(seed=seed, poisoned_site=site, poison=poison) as scene:
                 changed = effects_of(scene) != effects
-                scene.execution.undo()
             if changed:
                 return True
         return False
@@ -82,5 +80,9 @@ def without_harmless_garbage(
     if sites and matters(EVERY_SITE):
         culprits = [site for site in sites[:MAX_POISONED_SITES] if matters(site)]
         culprits = culprits or sites[MAX_POISONED_SITES:]
+    return without_unwritten_reads(outcome, culprits)
+
+
+def without_unwritten_reads(outcome: Outcome, culprits: Sequence[int] = ()) -> Outcome:
     claims = [c for c in outcome.claims if not _is_unwritten(c) or c.sites[0] in culprits]
     return dataclasses.replace(outcome, claims=claims)

@@ -99,4 +99,6 @@ class LaunchResult:
     """Addresses of the buffers that the kernel wrote."""
     printed: str = ""
     """Output of device `printf`."""
+    interrupted: bool = False
+    """By Ctrl-C, which the caller should pass on once it has kept the result."""
     executions: Executions = field(default=Executions(), compare=False)

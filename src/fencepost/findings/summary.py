@@ -5,6 +5,7 @@ Nothing is kept per launch: a summary grows only with distinct findings and dist
 
 import io
 import itertools
+import zlib
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
@@ -44,7 +45,7 @@ class ReportedGap(Gap):
     launches: int = 1
 
 
-@dataclass
+@dataclass(frozen=True)
 class KernelSummary:
     """All launches of one compiled kernel."""
 
@@ -69,7 +70,10 @@ class Summary:
         """Why an input could not be read or launched."""
         self.not_executed = 0
         """Launches that were only saved, or were cut short by an exception."""
+        self.too_large = 0
+        """Tests that were skipped for their size."""
         self.program_status = 0
+        self.interrupted = False
         self.gpu: tuple[str, int] | None = None
         """The architecture and number of SMs that a program was shown."""
         self.triton_version = ""
@@ -81,65 +85,103 @@ class Summary:
 
     def add(self, result: LaunchResult, assembly_text: str, invented: Iterable[int] = ()) -> None:
         gaps = list(result.gaps)
+        counted: set[Hashable] = set()
         for finding in result.findings:
-            reported = self._add_finding(finding, result, assembly_text)
+            reported = self._add_finding(finding, result, assembly_text, counted)
             is_suppressed_error = reported and reported.suppression and finding.level == "error"
             if is_suppressed_error and catalogue()[finding.rule].hides_the_rest:
                 gaps.append(Gap(f"what follows a suppressed {finding.rule}", finding.sites))
         for gap in gaps:
             self._add_gap(gap, result, assembly_text)
 
-        shape = result.grid, result.block
-        kernel = self._kernels.setdefault(
-            (result.kernel, result.assembly, hash(assembly_text)),
-            KernelSummary(result.kernel, result.assembly, result.target, shape, result.coverage),
+        kernel = KernelSummary(
+            name=result.kernel,
+            assembly=result.assembly,
+            target=result.target,
+            shape=(result.grid, result.block),
+            coverage=result.coverage,
+            launches=1,
+            steps=result.steps,
+            passed=not gaps and all(each.level != "error" for each in result.findings),
+            invented=tuple(sorted(invented)),
         )
-        kernel.launches += 1
-        kernel.steps += result.steps
-        kernel.shape = shape if kernel.shape == shape else None
-        kernel.coverage = _joint_coverage(kernel.coverage, result.coverage)
-        kernel.passed &= not gaps and all(each.level != "error" for each in result.findings)
-        kernel.invented = tuple(sorted({*kernel.invented, *invented}))
+        digest = zlib.crc32(assembly_text.encode(errors="replace"))
+        self._keep_kernel((result.kernel, result.assembly, digest), kernel)
 
-    def reject(self, error: Exception) -> None:
+    def merge(self, other: "Summary") -> None:
+        """Adds a summary with the same policy, which may come from another process."""
+        for reason in other.rejected:
+            self.reject(reason)
+        self.not_executed += other.not_executed
+        self.too_large += other.too_large
+        self.gpu = self.gpu or other.gpu
+        self.triton_version = self.triton_version or other.triton_version
+        self._hidden |= other._hidden
+        self._used |= other._used
+        for key, finding in other._findings.items():
+            self._keep_finding(key, finding)
+        for key, gap in other._gaps.items():
+            self._keep_gap(key, gap)
+        for key, kernel in other._kernels.items():
+            self._keep_kernel(key, kernel)
+
+    def reject(self, error: Exception | str) -> None:
         if str(error) not in self.rejected:
             self.rejected.append(str(error))
 
     def _add_finding(
-        self, finding: Finding, result: LaunchResult, text: str
+        self, finding: Finding, result: LaunchResult, text: str, counted: set[Hashable]
     ) -> ReportedFinding | None:
+        """`counted` has the keys that this launch has added to already."""
         key: Hashable = (finding.rule, finding.level, _places(finding.sites, result))
         if not self.policy.shows(finding):
             self._hidden[key] = finding.rule
             return None
         matches = [each for each in self.policy.suppress if each.matches(finding, result.assembly)]
         self._used.update(matches)
-        key = key, bool(matches)
-        if known := self._findings.get(key):
-            others = known.other_assemblies
-            if result.assembly not in (known.origin.assembly, *others):
-                others += (result.assembly,)
-            self._findings[key] = replace(
-                known,
-                count=known.count + finding.count,
-                launches=known.launches + 1,
-                other_assemblies=others,
-            )
-        else:
-            shown = replace(finding, level="warning") if finding.level == "strict" else finding
-            self._findings[key] = ReportedFinding(
-                **vars(shown),
-                origin=_origin(finding.sites, result, text),
-                suppression=next(iter(matches), None),
-            )
-        return self._findings[key]
+        shown = replace(finding, level="warning") if finding.level == "strict" else finding
+        reported = ReportedFinding(
+            **vars(shown),
+            origin=_origin(finding.sites, result, text),
+            launches=int(key not in counted),
+            suppression=next(iter(matches), None),
+        )
+        counted.add(key)
+        self._keep_finding((key, bool(matches)), reported)
+        return reported
 
     def _add_gap(self, gap: Gap, result: LaunchResult, text: str) -> None:
         key = gap.message, result.kernel, result.assembly, _places(gap.sites, result)
+        self._keep_gap(key, ReportedGap(**vars(gap), origin=_origin(gap.sites, result, text)))
+
+    def _keep_finding(self, key: Hashable, finding: ReportedFinding) -> None:
+        if known := self._findings.get(key):
+            names = (*known.other_assemblies, finding.origin.assembly, *finding.other_assemblies)
+            finding = replace(
+                known,
+                count=known.count + finding.count,
+                launches=known.launches + finding.launches,
+                other_assemblies=tuple(dict.fromkeys((known.origin.assembly, *names)))[1:],
+            )
+        self._findings[key] = finding
+
+    def _keep_gap(self, key: Hashable, gap: ReportedGap) -> None:
         if known := self._gaps.get(key):
-            self._gaps[key] = replace(known, launches=known.launches + 1)
-        else:
-            self._gaps[key] = ReportedGap(**vars(gap), origin=_origin(gap.sites, result, text))
+            gap = replace(known, launches=known.launches + gap.launches)
+        self._gaps[key] = gap
+
+    def _keep_kernel(self, key: Hashable, kernel: KernelSummary) -> None:
+        if known := self._kernels.get(key):
+            kernel = replace(
+                known,
+                shape=known.shape if known.shape == kernel.shape else None,
+                coverage=_joint_coverage(known.coverage, kernel.coverage),
+                launches=known.launches + kernel.launches,
+                steps=known.steps + kernel.steps,
+                passed=known.passed and kernel.passed,
+                invented=tuple(sorted({*known.invented, *kernel.invented})),
+            )
+        self._kernels[key] = kernel
 
     @property
     def findings(self) -> list[ReportedFinding]:
@@ -186,6 +228,8 @@ class Summary:
         reasons = list(self.rejected)
         if self.program_status:
             reasons.append(f"the program failed with exit status {self.program_status}")
+        if self.interrupted:
+            reasons.append("the run was interrupted")
         if self.not_executed:
             reasons.append(f"launches that were not executed: {self.not_executed}")
         return reasons if reasons or self.launches else ["no kernel was launched"]

@@ -11,3 +11,6 @@ class Settings:
     """How many seeded schedules to try when one run does not cover them all."""
     max_steps: int = DEFAULT_MAX_STEPS
     """Warp instructions that a cluster may run without writing new memory."""
+    jobs: int = 1
+    sample: int | None = None
+    """Check only this many clusters."""

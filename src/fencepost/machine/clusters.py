@@ -19,7 +19,8 @@ Paths = Array[Path]
 @native
 def cluster_number(run: Run, turn: int) -> int:
     """The cluster of the grid that starts after `turn` others."""
-    return run.cluster_count - 1 - turn if run.seed & 1 else turn
+    index = run.cluster_count - 1 - turn if run.seed & 1 else turn
+    return run.chosen[index] if run.chosen else run.first_cluster + index
 
 
 @inline

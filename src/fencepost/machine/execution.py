@@ -4,7 +4,7 @@ import ctypes
 import math
 import mmap
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -14,7 +14,13 @@ from fencepost.launch.model import Buffer, Launch
 from fencepost.machine.clusters import release_clusters
 from fencepost.machine.memory import COMPILE_VARIANT, FIND_BUFFER, STAGING_STRIDE, Pages, new_region
 from fencepost.machine.op import LANES
-from fencepost.machine.scheduler import FEWEST_RECORDS_PER_SWEEP, RUNNING, TOO_LARGE, advance
+from fencepost.machine.scheduler import (
+    FEWEST_RECORDS_PER_SWEEP,
+    INTERRUPTED,
+    RUNNING,
+    TOO_LARGE,
+    advance,
+)
 from fencepost.machine.state import Program, Run
 from fencepost.machine.variants import compile_variant
 from fencepost.native.arena import Arena, allocate, release, reserve, reset
@@ -44,6 +50,8 @@ class Plan:
     slot_capacity: int
     tracked: frozenset[int] = frozenset()
     """Numbers of the buffers that are both read and written."""
+    clusters: Sequence[int] | None = None
+    """The numbers of the only clusters to run."""
     seed: int = 0
     poisoned_site: int = NO_POISON
     poison: int = 0
@@ -103,6 +111,7 @@ class Execution:
         )
         threads = math.prod(launch.block)
         grid = [ctas // span for ctas, span in zip(launch.grid, launch.cluster, strict=True)]
+        clusters = range(math.prod(grid)) if plan.clusters is None else plan.clusters
         self.run = Run(
             program=program,
             access=access,
@@ -114,7 +123,9 @@ class Execution:
             threads=threads,
             warps_per_cta=-(-threads // LANES),
             ctas_per_cluster=math.prod(launch.cluster),
-            cluster_count=math.prod(grid),
+            cluster_count=len(clusters),
+            first_cluster=clusters.start if isinstance(clusters, range) else 0,
+            chosen=view(I64s, 0) if isinstance(clusters, range) else I64s(clusters),
             shared_bytes=static_shared_bytes + launch.shared_bytes,
             dynamic_shared_bytes=launch.shared_bytes,
             sms=launch.sms,
@@ -147,6 +158,13 @@ class Execution:
 
     def finish(self, progress: Progress | None = None) -> int:
         """Returns the scheduler's status."""
+        try:
+            self._run_slices(progress)
+        except KeyboardInterrupt:
+            self.status = INTERRUPTED
+        return self.status
+
+    def _run_slices(self, progress: Progress | None) -> None:
         run = self.run
         while self.status == RUNNING:
             self.status = advance(run, SLICE_STEPS)
@@ -159,7 +177,6 @@ class Execution:
             pages = sum(region.touched_count for region in self._invented)
             if self.status == RUNNING and pages << PAGE_SHIFT > MAX_INVENTED_BYTES:
                 self.status = TOO_LARGE
-        return self.status
 
     def undo(self) -> None:
         for region in self.regions:

@@ -10,6 +10,10 @@ from fencepost.ordering.actor import Event
 from fencepost.ordering.facts import FIRST_FREE_CODE, NO_SITE, note
 
 
+class UnsupportedError(Exception):
+    """We cannot execute this instruction. A launch that reaches it is inconclusive."""
+
+
 @dataclass(frozen=True)
 class Fault:
     rule: str

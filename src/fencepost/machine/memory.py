@@ -98,7 +98,7 @@ def generic_start(region: Region) -> int:
 
 @native
 def to_generic(warp: Warp, space: int, address: int) -> int:
-    if space == OWN_SHARED or space == CLUSTER_SHARED:
+    if space in (OWN_SHARED, CLUSTER_SHARED):
         address &= 0xFFFFFFFF
         if space == OWN_SHARED and address < SHARED_STRIDE:
             address += warp.cta.rank * SHARED_STRIDE

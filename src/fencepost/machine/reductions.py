@@ -38,7 +38,7 @@ def _integer(operation: str, old: Vector, given: Vector) -> Vector:
         "dec": lambda: select((old == 0) | (old > given), given, old - 1),
         "min": lambda: minimum(old, given),
         "max": lambda: maximum(old, given),
-    }[operation]()  # type: ignore[no-untyped-call]
+    }[operation]()
 
 
 def _float(operation: str, name: str, old: Vector, given: Vector, flushes: bool) -> Vector:

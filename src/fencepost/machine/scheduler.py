@@ -15,6 +15,7 @@ from fencepost.ordering.shadow import mark_live
 
 # What `advance` returns.
 RUNNING, FINISHED, STALLED, STOPPED, REPLAY, OUT_OF_SLOTS, ENDLESS, TOO_LARGE = range(8)
+INTERRUPTED = 8  # set from Python
 
 TURN_STEPS = 20_000
 # A spin that counts its tries never repeats its state, so after this many we let others run.
@@ -61,7 +62,7 @@ def _is_stuck(cluster: Cluster, has_moved: bool) -> bool:
     changes = cluster.changes + run.changes + run.access.fresh_writes
     if changes != cluster.changes_seen:
         cluster.changes_seen = changes
-        cluster.spins = cluster.state_seen = cluster.interleaves_lanes = 0
+        cluster.spins, cluster.state_seen, cluster.interleaves_lanes = 0, 0, False
         return False
     repeats = not has_moved
     if has_moved and cluster.has_spun:

@@ -95,7 +95,9 @@ class Run(Struct):
     threads: int
     warps_per_cta: int
     ctas_per_cluster: int
-    cluster_count: int
+    cluster_count: int  # to run: those in `chosen` if it is not null, else from `first_cluster` on
+    first_cluster: int
+    chosen: I64s
     shared_bytes: int
     dynamic_shared_bytes: int
     sms: int

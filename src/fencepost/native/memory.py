@@ -58,7 +58,7 @@ class Array(_Owner, Generic[T]):
         self.address = ctypes.addressof(self._memory)
 
     def __class_getitem__(cls, element: Any) -> Any:
-        if element not in (int, float, Any, T):
+        if isinstance(element, type) and hasattr(element, "_allocate"):
             return _struct_array(element)
         return super().__class_getitem__(element)  # type: ignore[misc]
 
@@ -178,7 +178,7 @@ def storage(annotation: Any) -> Any:
 
 
 @functools.cache
-def layout(struct: type[Struct]) -> Layout:
+def layout(struct: Any) -> Layout:
     fields, end = {}, 0
     for name, annotation in typing.get_type_hints(struct, include_extras=True).items():
         if name != "address":

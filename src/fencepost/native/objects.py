@@ -94,6 +94,8 @@ def _write(path: Path, code: bytes) -> None:
 
 def load(symbol: str, version: str, build: Callable[[], llvm.ModuleRef]) -> int:
     """The address of `symbol`. Everything that it calls must be loaded already."""
+    if address := _engine().get_function_address(symbol):  # another thread was first
+        return address  # type: ignore[no-any-return]
     name = hashlib.sha256(f"{symbol} {version}".encode()).hexdigest()[:32]
     path = cache_folder() / "code" / name
     code = _read(path)

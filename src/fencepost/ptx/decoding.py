@@ -4,6 +4,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
+from fencepost.machine.faults import UnsupportedError as UnsupportedError
 from fencepost.machine.lanewise import Compute, Slot, lanewise_op
 from fencepost.machine.op import ALL_LANES, Op
 from fencepost.native.function import Compiled
@@ -23,10 +24,6 @@ from fencepost.ptx.syntax import (
 from fencepost.ptx.types import type_bits
 
 AnyOp = TypeVar("AnyOp", bound=Op)
-
-
-class UnsupportedError(Exception):
-    """We cannot execute this instruction. A launch that reaches it is inconclusive."""
 
 
 class Storage(Protocol):

@@ -60,6 +60,7 @@ class Queues(Struct):
 
     bulk_reads: int
     bulk_writes: int
+    twins: int  # not a slot: the lanes that began the very same store, which all must wait
     map_fetches: int
     multicasts: int
     products: int

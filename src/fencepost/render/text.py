@@ -24,10 +24,10 @@ _LONG_VECTOR = re.compile(r"\{ ?([%\w]+)(?:, ?[%\w]+){3,}, ?([%\w]+) ?\}")
 _HEADLINE = re.compile(rf"^({'|'.join(_COLOURS)})(\[[\w-]+\])?(?=:)", re.MULTILINE)
 
 
-def render_text(summary: Summary) -> str:
+def render_text(summary: Summary, with_coverage: bool = True) -> str:
     blocks = [finding_lines(finding, summary) for finding in summary.findings]
     blocks += [gap_lines(gap) for gap in summary.gaps]
-    blocks.append(closing_lines(summary))
+    blocks.append(closing_lines(summary, with_coverage))
     return "\n\n".join(joined(block) for block in blocks) + "\n"
 
 
@@ -66,8 +66,8 @@ def gap_lines(gap: ReportedGap) -> Iterator[str]:
     yield f"  In {_launches(gap.launches, gap.origin)} ({gap.origin.assembly})."
 
 
-def closing_lines(summary: Summary) -> Iterator[str]:
-    for kernel in summary.kernels:
+def closing_lines(summary: Summary, with_coverage: bool) -> Iterator[str]:
+    for kernel in summary.kernels if with_coverage else ():
         if kernel.passed or kernel.invented:
             yield from _kernel(kernel)
     for finding in summary.suppressed:
@@ -87,6 +87,8 @@ def verdict_line(summary: Summary) -> str:
     line = f"{summary.verdict}: {errors} and {warnings} in {_count(summary.launches, 'launch')}"
     if summary.gpu:
         line += f" on a simulated {summary.gpu[0]} with {_count(summary.gpu[1], 'SM')}"
+    if summary.too_large:
+        line += f"; {_count(summary.too_large, 'test')} too large, so not checked"
     if summary.suppressed:
         line += f"; {len(summary.suppressed)} suppressed"
     if hidden := summary.hidden.total():
@@ -158,7 +160,7 @@ def _triton_may_be_at_fault(finding: ReportedFinding, fixed_in: str, in_use: str
 def _mentions(sites: Sequence[Site], assembly: str, beside: Sequence[Site] = ()) -> list[str]:
     places = focus([*sites, *beside])
     return [
-        f"{site.instruction} ({label(place or SourceLine(assembly, site.asm_line))})"
+        f"{(beside and site.action) or site.instruction} ({label(place or SourceLine(assembly, site.asm_line))})"
         for site, place in zip(sites, places, strict=False)
     ]
 

@@ -9,27 +9,34 @@ from numpy.typing import NDArray
 
 from fencepost.findings.model import Coverage, Executions, Gap, Site
 from fencepost.machine.faults import UNSUPPORTED
-from fencepost.machine.scheduler import ENDLESS, STOPPED, TOO_LARGE
+from fencepost.machine.scheduler import ENDLESS, INTERRUPTED, STOPPED, TOO_LARGE
 from fencepost.machine.state import warp_at
 from fencepost.verdicts.scene import Scene
 from fencepost.verdicts.subject import Subject
 
+Tally = NDArray[np.int64]
+"""A copy of `Run.ran`."""
 
-def _ran(scene: Scene) -> NDArray[np.int64]:
+
+def tally(scene: Scene) -> Tally:
     size = 8 * len(scene.kernel.instructions)
     return np.frombuffer(ctypes.string_at(scene.run.ran.address, size), np.int64)
 
 
-def sites_that_ran(scene: Scene) -> bytes:
-    return (_ran(scene) != 0).tobytes()
+def add_tallies(first: Tally, second: Tally) -> Tally:
+    return (first & ~1) + (second & ~1) | (first | second) & 1
 
 
-def executions_of(scene: Scene) -> Executions:
-    return Executions(scene.kernel.lines, _ran(scene) >> 1)
+def executions_of(kernel: Subject[Any], ran: Tally) -> Executions:
+    return Executions(kernel.lines, ran >> 1)
+
+
+def coverage(kernel: Subject[Any], ran: Tally) -> Coverage:
+    return _coverage(kernel, (ran != 0).tobytes())
 
 
 @functools.lru_cache(maxsize=64)
-def coverage(kernel: Subject[Any], ran: bytes) -> Coverage:
+def _coverage(kernel: Subject[Any], ran: bytes) -> Coverage:
     def reached(sites: list[int]) -> tuple[Site, ...]:
         return tuple(kernel.site(site) for site in sites if ran[site])
 
@@ -61,6 +68,8 @@ def why_it_stopped(scene: Scene) -> Gap | None:
             "if it is merely long, raise --max-steps"
         )
         return Gap(message, tuple(kernel.site(site, "loops here") for site in running_loops(scene)))
+    if status == INTERRUPTED:
+        return Gap(f"interrupted after {run.finished:,} of {run.cluster_count:,} clusters")
     if status == TOO_LARGE:
         return Gap(
             "the launch needs more memory, or more CTAs running at once, than the limits allow"

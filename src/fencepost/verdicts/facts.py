@@ -13,7 +13,7 @@ _BARRIER_RULES = ("mbarrier-", "barrier-", "dsmem-")
 
 
 def claims_of(scene: Scene) -> Iterator[Claim]:
-    """Unrolled code has hundreds of conflicts for a pair of lines, so only one is put into words."""
+    """Unrolled code has hundreds of conflicts for a pair of lines, so only one is worded."""
     facts, groups = in_order(scene.run.facts), dict[Hashable, list[Fact]]()
     places = scene.kernel.places if facts else []
     for fact in facts:
@@ -69,7 +69,7 @@ class _Words(dict[str, object]):
     """What a fault's text may name. Each is worked out only if it is used."""
 
     def __init__(self, scene: Scene, fact: Fact) -> None:
-        super().__init__(scene.words(), a=fact.offset, b=fact.size)
+        super().__init__(scene.words(fact), a=fact.offset, b=fact.size)
         self.scene, self.address = scene, fact.offset
 
     def __missing__(self, key: str) -> str:
@@ -84,7 +84,7 @@ def _fault(scene: Scene, fact: Fact) -> Claim:
     if fact.earlier_site >= 0:
         who = scene.thread(fact.cluster, fact.earlier_warp)
         actions.insert(0, (fact.earlier_site, f"{who} {fault.earlier_action.format_map(words)}"))
-    message = fault.message.format_map(words)
-    claim = scene.claim(fault.rule, fault.level, message, fault.fix, actions, fact.count)
+    message, fix = fault.message.format_map(words), fault.fix.format_map(words)
+    claim = scene.claim(fault.rule, fault.level, message, fix, actions, fact.count)
     is_in_flight = fault.rule.startswith("async-")
     return amend(claim, follows_from_barriers=fault.rule.startswith(_BARRIER_RULES) or is_in_flight)

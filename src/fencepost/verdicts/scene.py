@@ -18,6 +18,7 @@ from fencepost.machine.memory import (
 )
 from fencepost.machine.op import LANES
 from fencepost.machine.state import Cluster
+from fencepost.ordering.facts import Fact
 from fencepost.verdicts.subject import Subject
 
 MAX_CLUSTERS_SHOWN = 4
@@ -44,7 +45,7 @@ class Scene:
         self.kernel, self.execution, self.run = kernel, execution, execution.run
         self.printed: list[str] = []
 
-    def words(self) -> dict[str, object]:
+    def words(self, fact: Fact) -> dict[str, object]:
         """What the text of a fault may name, besides its own numbers."""
         return {}
 
@@ -73,7 +74,7 @@ class Scene:
 
     def cta(self, cluster: int, warp: int) -> str:
         run = self.run
-        if run.cluster_count * run.ctas_per_cluster == 1:
+        if self.execution.launch.grid == (1, 1, 1):
             return ""
         rank = warp // run.warps_per_cta
         index = [cta_coordinate(run, cluster, rank, axis) for axis in range(3)]

@@ -19,7 +19,7 @@ from fencepost.machine.state import Warp, word
 from fencepost.machine.variants import variant, variants
 from fencepost.native.function import inline, native
 from fencepost.native.memory import I32s, I64s, view
-from fencepost.native.primitives import call, lowest_bit
+from fencepost.native.primitives import call, count_bits, lowest_bit
 from fencepost.native.vector import Traced
 from fencepost.ordering.access import Region
 from fencepost.ordering.actor import remember, tick
@@ -66,6 +66,13 @@ BAD_SIZE = fault(
     "a bulk copy moves {a} bytes, which is not a multiple of 16",
     fix="round the size to 16 bytes",
     here="starts the copy",
+)
+SAME_STORE = fault(
+    "async-dest-not-ready",
+    "{a} lanes start the same bulk store, so their equal writes are not ordered",
+    fix="let one lane start it",
+    here="starts them",
+    level="strict",
 )
 CANNOT_REDUCE = unsupported("on the type that this tensor map has")
 
@@ -232,11 +239,32 @@ def _load(warp: PtxWarp, op: Bulk, lanes: int) -> int:
 
 
 @native
+def _twins(warp: Warp, op: Bulk, lanes: int) -> int:
+    """Those of `lanes` that start the same store as the first. CUTLASS lets a whole warp do so."""
+    first, twins = lowest_bit(lanes), 0
+    if op.reductions or lanes == 1 << first:
+        return 1 << first
+    for lane in range(first, LANES):
+        is_same = word(warp, op.size, lane) == word(warp, op.size, first) or not op.size
+        for where in (op.shared, op.other):
+            is_same &= address_of(warp, where, lane) == address_of(warp, where, first)
+        for axis in range(MAX_RANK if op.is_scattered else op.dimensions):
+            is_same &= word(warp, op.coordinates[axis], lane) == word(
+                warp, op.coordinates[axis], first
+            )
+        twins |= is_same << lane
+    return twins & lanes
+
+
+@native
 def _store(warp: PtxWarp, op: Bulk, lanes: int) -> int:
     run, cta, time = warp.run, block_of(warp), warp.actor.time
     while lanes:
-        lane = lowest_bit(lanes)
-        lanes &= lanes - 1
+        lane, twins = lowest_bit(lanes), _twins(warp, op, lanes)
+        lanes &= ~twins
+        if twins != 1 << lane:
+            complain(warp, SAME_STORE, op.site, count_bits(twins), 0)
+        queues_of(warp, lane).twins = twins
         box = _describe(warp, op, lane)
         if not box:
             return STOP

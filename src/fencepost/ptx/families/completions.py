@@ -1,4 +1,4 @@
-"""How asynchronous operations finish: on an mbarrier, or in a queue of the thread that began them."""
+"""How asynchronous operations finish: on an mbarrier, or in a queue of their thread."""
 
 from fencepost.machine.groups import commit, covered
 from fencepost.machine.op import LANES, NEXT, Op
@@ -91,6 +91,7 @@ def _wait(warp: PtxWarp, op: BulkWait, lanes: int) -> int:
     for lane in range(LANES if warp.queues else 0):
         time = covered(warp.bulk_groups, lane, op.newest) if lanes >> lane & 1 else 0
         queues = warp.queues[lane]
+        time = 0 if queues.twins & ~lanes else time
         written = 0 if op.only_reads else queues.bulk_writes
         for slot in (queues.bulk_reads, queues.map_fetches, written):
             if slot and time:

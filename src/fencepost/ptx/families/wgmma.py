@@ -135,7 +135,7 @@ def _run_for_warp(warp: PtxWarp, op: Multiply, job: Product) -> None:
     else:
         rows = _read_operand(warp, op, True)
     call(op.load_a, rows, 1, workspace + _A_PANEL)
-    job.keeps = (warp.registers[op.keeps] ^ op.keeps_flip) & 1
+    job.keeps = (warp.registers[op.keeps] ^ op.keeps_flip) & 1 != 0
     call(op.multiply, job, warp.registers, workspace + _A_PANEL)
     warp.at_wgmma, warp.has_issued = view(Op, 0), True
     warp.wgmma_issued, warp.issue_time = warp.warpgroup.issued, warp.actor.time

@@ -1,4 +1,4 @@
-"""Names and grades a pair of conflicting accesses. docs/rules.md gives the reason for each grade."""
+"""Names and grades a pair of conflicting accesses. docs/rules.md gives the reasons."""
 
 from collections.abc import Iterator
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from fencepost.machine.execution import Execution
 from fencepost.machine.memory import TENSOR_REGION
-from fencepost.ordering.facts import CONFLICT, in_order
+from fencepost.ordering.facts import CONFLICT, Fact, in_order
 from fencepost.ptx.families.host_calls import FAIL, PRINT, Console
 from fencepost.ptx.kernel import Kernel
 from fencepost.verdicts.scene import Scene, plain_name
@@ -31,7 +31,7 @@ class PtxScene(Scene):
         conflicts = (fact for fact in in_order(self.run.facts) if fact.code == CONFLICT)
         return {f.offset for f in conflicts if self.name(f.earlier_site) == "tcgen05.alloc"}
 
-    def words(self) -> dict[str, object]:
+    def words(self, fact: Fact) -> dict[str, object]:
         return {"assertion": self.console.assertion}
 
     def name(self, site: int) -> str:
