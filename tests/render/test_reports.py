@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from fencepost.findings.focus import focus
 from fencepost.findings.model import Coverage, Finding, Gap, LaunchResult, Site, SourceLine
 from fencepost.findings.policy import Policy, Suppression
 from fencepost.findings.rules import catalogue
 from fencepost.render.explanation import rules_page
-from fencepost.render.places import focus
 from fencepost.render.report import RENDERERS, Report
 
 ASSEMBLY = "\tcp.async [%r1],   [%rd1], 16; // a comment\n\twgmma %r2;\n\tbar.sync 0;\n"

@@ -6,6 +6,7 @@ from fencepost.native.memory import Array, I32s, Struct, U32s
 from fencepost.ordering.actor import Actor
 from fencepost.ordering.clocks import (
     ALL_LANES,
+    AWAITED,
     CLUSTER,
     CREDITED,
     CTA,
@@ -21,7 +22,9 @@ from fencepost.ordering.clocks import (
     LANES,
     MAP_RELEASED,
     PLANES,
+    READS_RELEASED,
     SELF_FENCED,
+    SHARED_VISIBLE,
     TENSOR_ACQUIRED,
     VISIBLE,
     knows,
@@ -63,17 +66,18 @@ IS_MAP_RELEASED = 1 << MAP_RELEASED
 IS_CREDITED = 1 << CREDITED
 IS_VISIBLE = 1 << VISIBLE
 IS_TENSOR_FENCED = 1 << TENSOR_ACQUIRED
-IS_LANE_VISIBLE = 1 << 16
-IS_LANE_FENCED = 1 << 17
-SAME_WARP = 1 << 18
-SAME_CTA = 1 << 19
-SAME_VALUE = 1 << 20
-SAME_INSTRUCTION = 1 << 21
-IMPOSSIBLE = 1 << 22  # what it takes to excuse a pair that no ordering can
-RELATION_BITS = 23
+IS_AWAITED = 1 << AWAITED
+IS_LANE_VISIBLE = 1 << 20
+IS_LANE_FENCED = 1 << 21
+SAME_WARP = 1 << 22
+SAME_CTA = 1 << 23
+SAME_VALUE = 1 << 24
+SAME_INSTRUCTION = 1 << 25
+IMPOSSIBLE = 1 << 26  # what it takes to excuse a pair that no ordering can
+RELATION_BITS = 27
 
 _PLANES_KEPT = IS_EXECUTED | IS_SELF_FENCED | IS_CREDITED | IS_VISIBLE | IS_TENSOR_FENCED
-_PLANES_KEPT |= IS_HALFWAY | IS_MAP_RELEASED
+_PLANES_KEPT |= IS_HALFWAY | IS_MAP_RELEASED | IS_AWAITED
 _ORDERED = IS_EXECUTED | IS_CREDITED | IS_VISIBLE | IS_LANE_VISIBLE
 
 PAGE_SHIFT = 10
@@ -217,6 +221,12 @@ def relate(
         done = lanes_reached(lane_times(access.clock, slot, LANE_EXECUTED), time)
         if not _lanes_hold(done, earlier, lane, needs_all):
             return relation & (SAME_CTA | SAME_WARP)
+
+    if timeline.has_restricted_fences and region.cta != NO_CTA:
+        if planes >> READS_RELEASED & 1 and not earlier.kind & WRITES:
+            return relation | _ORDERED | IS_FENCED | IS_LANE_FENCED | IS_SELF_FENCED
+        if planes >> SHARED_VISIBLE & 1:
+            return relation | _ORDERED | (IS_LANE_FENCED if relation & IS_FENCED else 0)
 
     clock, viewers = access.clock, (1 << viewer if viewer < LANES else access.record.lanes)
     if viewers & ALL_LANES & ~actor.informed and clock.address == actor.clock.address:

@@ -21,6 +21,8 @@ from fencepost.ordering.clocks import (
     PUBLISHED,
     RELAXED,
     SELF_FENCED,
+    SHARED_RELEASED,
+    SHARED_VISIBLE,
     VISIBLE,
     Timeline,
     advance,
@@ -140,6 +142,8 @@ def receive(actor: Actor, lanes: int, source: I32s, strength: int, distance: int
     timeline = actor.timeline
     inform(actor, lanes)
     join(timeline, actor.clock, source, strength)
+    if strength == FULL and timeline.has_restricted_fences:
+        lift(timeline.slots, actor.clock, SHARED_VISIBLE, source, SHARED_RELEASED)
     if strength != FULL:
         lift(timeline.slots, actor.clock, OBSERVED + distance, source, VISIBLE)
     if lanes == ALL_LANES and actor.informed != ALL_LANES:
@@ -194,8 +198,29 @@ def release_fence(actor: Actor, scope: int) -> None:
 
 
 @native
+def _acquire_shared(actor: Actor, plane: int) -> None:
+    inform(actor, ALL_LANES)
+    lift(actor.timeline.slots, actor.clock, SHARED_VISIBLE, actor.clock, plane)
+
+
+@native
+def shared_fence(actor: Actor, releases: bool) -> None:
+    """A release or an acquire fence that orders only shared memory."""
+    actor.timeline.has_restricted_fences = True
+    if releases:
+        for plane in (VISIBLE, SHARED_VISIBLE):
+            lift(actor.timeline.slots, actor.clock, SHARED_RELEASED, actor.clock, plane)
+        tick(actor)
+    else:
+        for plane in (SHARED_RELEASED, OBSERVED + CTA, OBSERVED + CLUSTER):
+            _acquire_shared(actor, plane)
+
+
+@native
 def acquire_fence(actor: Actor, lanes: int, scope: int) -> None:
     timeline = actor.timeline
+    if timeline.has_restricted_fences:
+        _acquire_shared(actor, SHARED_RELEASED)
     for distance in (CTA, CLUSTER):
         if distance <= scope:
             inform(actor, lanes)
@@ -210,8 +235,7 @@ def _fence_proxies(actor: Actor, clock: I32s, spaces: int) -> None:
     timeline = actor.timeline
     cta = actor.warp // timeline.warps_per_cta
     for slot in range(timeline.slots):
-        # A warp's reads count once it has been credited with them.
-        time = clock[slot * PLANES + VISIBLE]
+        time = max(clock[slot * PLANES + VISIBLE], clock[slot * PLANES + SHARED_VISIBLE])
         is_warp = slot < timeline.split
         is_near = not is_warp or slot % timeline.warps // timeline.warps_per_cta == cta
         if spaces & CLUSTER_SHARED or (spaces & OWN_SHARED and is_near):
@@ -222,7 +246,7 @@ def _fence_proxies(actor: Actor, clock: I32s, spaces: int) -> None:
         if spaces & CLUSTER_SHARED or (spaces & OWN_SHARED and not (is_warp and is_near)):
             advance(clock, FENCED_REMOTE, slot, time)
         if spaces & GLOBAL:
-            advance(clock, FENCED_GLOBAL, slot, time)
+            advance(clock, FENCED_GLOBAL, slot, clock[slot * PLANES + VISIBLE])
     for slot in (actor.warp, actor.copies):
         advance(clock, SELF_FENCED, slot, clock[slot * PLANES + VISIBLE])
 

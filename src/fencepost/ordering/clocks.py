@@ -16,7 +16,6 @@ from fencepost.native.primitives import copy_bytes, fill_bytes
 from fencepost.native.vector import (
     BOOL,
     S32,
-    U16,
     U32,
     Vector,
     intrinsic,
@@ -33,7 +32,7 @@ ALL_LANES = (1 << LANES) - 1
 # How far apart two threads are, and so the scope that it takes to join them.
 CTA, CLUSTER, GPU = range(3)
 
-PLANES = 16
+PLANES = 32
 # These follow every edge, however weak.
 EXECUTED = 0  # executes-before
 FENCED_OWN = 1  # by a proxy fence, for shared memory of the agent's own CTA
@@ -43,14 +42,18 @@ SELF_FENCED = 4  # by a proxy fence in the agent's own warp
 TENSOR_RELEASED = 5  # by the first of tensor memory's two fences
 HALFWAY = 6  # a warp has fenced the barriers that it initialized; a copy has read its source
 MAP_RELEASED = 7  # by a fence that covers only tensor maps
+AWAITED = 8  # before a matrix product that has been waited for
+SHARED_RELEASED = 9  # by a fence that covers only shared memory
+READS_RELEASED = 10  # by a proxy fence that covers only the warp's own reads of shared memory
 # This also follows edges that are good for finished reads but not for writes.
-CREDITED = 8
+CREDITED = 11
 # These follow only edges that order memory.
-VISIBLE = 9  # happens-before
-PUBLISHED = 10  # plus a scope: behind a release fence, so a relaxed signal carries it
-OBSERVED = 13  # plus CTA or CLUSTER: seen by a relaxed wait, visible after an acquire fence
+VISIBLE = 12  # happens-before
+SHARED_VISIBLE = 13  # the same, for shared memory alone
+PUBLISHED = 14  # plus a scope: behind a release fence, so a relaxed signal carries it
+OBSERVED = 17  # plus CTA or CLUSTER: seen by a relaxed wait, visible after an acquire fence
 # This never leaves its warp.
-TENSOR_ACQUIRED = 15
+TENSOR_ACQUIRED = 19
 
 # The strength of an edge is the set of planes that follow it.
 RELAXED = (1 << CREDITED) - 1
@@ -71,6 +74,7 @@ class Timeline(Struct):
     split: int
     slots: int
     capacity: int
+    has_restricted_fences: bool
     is_full: bool  # an agent found no slot, so nothing more can be trusted
 
 
@@ -114,7 +118,7 @@ def complete(clock: I32s, slot: int, time: int) -> None:
 
 
 def _join_planes(target: Vector, source: Vector, slots: Vector, planes: Vector) -> None:
-    chosen = planes.to(U16).view(BOOL)
+    chosen = planes.to(U32).view(BOOL)
 
     def step(slot: Vector, _: list[Vector]) -> list[Vector]:
         mine, theirs = (load(clock + slot * 4 * PLANES, S32, PLANES) for clock in (target, source))
@@ -139,15 +143,11 @@ def _lanes_reached(times: Vector, time: Vector) -> Vector:
     return (load(times, S32, LANES) >= time.to(S32).repeat(LANES)).view(U32)
 
 
-def _planes_reached(times: Vector, time: Vector) -> Vector:
-    return (load(times, S32, PLANES) >= time.to(S32).repeat(PLANES)).view(U16)
-
-
 join_planes = traced(_join_planes, I32s, I32s, int, int)
 join_lanes = traced(_join_lanes, I32s, I32s, int)
 advance_lanes = traced(_advance_lanes, I32s, int, int)
 lanes_reached = traced(_lanes_reached, I32s, int)
-planes_reached = traced(_planes_reached, I32s, int)
+planes_reached = lanes_reached  # a slot has as many planes as a warp has lanes
 
 
 @native

@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from fencepost.findings.focus import focus
 from fencepost.findings.model import Site
 from fencepost.findings.rules import catalogue
 from fencepost.findings.summary import KernelSummary, ReportedFinding, Summary
-from fencepost.render.places import focus
 
 Json = dict[str, object]
 
@@ -31,6 +31,7 @@ def render_json(summary: Summary) -> str:
         "suppressed": [_finding(each) for each in summary.suppressed],
         "unused_suppressions": [asdict(each) for each in summary.unused_suppressions],
         "launches": summary.launches,
+        "too_large": summary.too_large,
         "gpu": summary.gpu and {"arch": summary.gpu[0], "sms": summary.gpu[1]},
         "kernels": [_kernel(each) for each in summary.kernels],
     }

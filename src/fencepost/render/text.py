@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from fencepost.findings.focus import focus
 from fencepost.findings.model import Site, SourceLine
 from fencepost.findings.rules import catalogue
 from fencepost.findings.summary import KernelSummary, Origin, ReportedFinding, ReportedGap, Summary
-from fencepost.render.places import focus, label
+from fencepost.render.places import label
 from fencepost.render.safety import printable, source_text
 
 MAX_QUOTE = 110

@@ -68,6 +68,9 @@ class Conflict(ABC, Generic[OwnScene]):
             dict.fromkeys(find_path(fact.trail, fact.earlier_slot, fact.earlier_time, fact.warp))
         )
 
+    def where(self, site: int) -> str:
+        return self.scene.where(site, [self.earlier, self.later, *self.path])
+
     @abstractmethod
     def step(self, site: int) -> str:
         """What the path calls one of its signals or waits."""

@@ -2,10 +2,12 @@
 
 import dataclasses
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fencepost.findings.model import Finding, Level, Site
+from fencepost.findings.focus import focus
+from fencepost.findings.model import Finding, Level
 from fencepost.machine.clusters import cta_coordinate
 from fencepost.machine.execution import Execution
 from fencepost.machine.memory import (
@@ -66,11 +68,15 @@ class Scene:
         """What a message calls an instruction."""
         return self.kernel.instructions[site].mnemonic
 
-    def where(self, site: Site | int) -> str:
-        site = self.kernel.site(site) if isinstance(site, int) else site
-        if not site.source:
-            return f"line {site.asm_line}"
-        return f"{site.source[0].file.rpartition('/')[2]}:{site.source[0].line}"
+    def where(self, number: int, beside: Sequence[int] = ()) -> str:
+        """The line that a report shows for a site, when it shows those `beside` it too."""
+        sites = [self.kernel.site(each) for each in (number, *beside)]
+        place = focus(sites)[0]
+        return (
+            f"{place.file.rpartition('/')[2]}:{place.line}"
+            if place
+            else f"line {sites[0].asm_line}"
+        )
 
     def cta(self, cluster: int, warp: int) -> str:
         run = self.run

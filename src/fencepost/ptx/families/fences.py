@@ -11,9 +11,10 @@ from fencepost.ordering.actor import (
     acquire_fence,
     proxy_fence,
     release_fence,
+    shared_fence,
     tick,
 )
-from fencepost.ordering.clocks import GPU, HALFWAY, advance
+from fencepost.ordering.clocks import GPU, HALFWAY, READS_RELEASED, advance
 from fencepost.ordering.flags import acquire_imports
 from fencepost.ptx.decoding import Decoding, decodes
 from fencepost.ptx.qualifiers import ORDERS, SCOPES
@@ -27,7 +28,6 @@ _PROXY_SPACES = {
 _RESTRICTIONS = {
     "sync_restrict::shared::cta": OWN_SHARED,
     "sync_restrict::shared::cluster": CLUSTER_SHARED,
-    "sync_restrict::shared::cluster::read": CLUSTER_SHARED,
 }
 
 
@@ -48,6 +48,20 @@ def _fence(warp: Warp, op: Fence, lanes: int) -> int:
             acquire_imports(warp.actor, warp.cluster.mail)
     if op.order & RELEASES:
         release_fence(warp.actor, op.scope)
+    return NEXT
+
+
+@native
+def _shared_fence(warp: Warp, op: Fence, lanes: int) -> int:
+    shared_fence(warp.actor, op.order == RELEASES)
+    return NEXT
+
+
+@native
+def _read_fence(warp: Warp, op: Fence, lanes: int) -> int:
+    warp.cluster.timeline.has_restricted_fences = True
+    advance(warp.actor.clock, READS_RELEASED, warp.actor.warp, warp.actor.time)
+    tick(warp.actor)
     return NEXT
 
 
@@ -79,14 +93,17 @@ def _decode_fence(decoding: Decoding) -> None:
         decoding.need("release")
         decoding.need("cluster")
         decoding.emit(_init_fence, Op())
+    elif decoding.take(*_RESTRICTIONS):
+        decoding.emit(_shared_fence, _take_fence(decoding))
     else:
-        decoding.take(*_RESTRICTIONS)
         decoding.emit(_fence, _take_fence(decoding))
 
 
 @decodes("fence.proxy.alias", "membar.proxy.alias")
 def _decode_alias_fence(decoding: Decoding) -> None:
     """No two addresses are aliases here, so it has nothing to order."""
+    if decoding.take("acquire", "release"):
+        decoding.need(*SCOPES)
 
 
 @decodes("fence.proxy.async", "membar.proxy.async")
@@ -98,6 +115,9 @@ def _decode_proxy_fence(decoding: Decoding) -> None:
 @decodes("fence.proxy.async::generic")
 def _decode_one_way_proxy_fence(decoding: Decoding) -> None:
     """Either half counts as a proxy fence, and as the release or acquire fence that it names."""
+    if decoding.take("sync_restrict::shared::cluster::read"):
+        decoding.emit(_read_fence, _take_fence(decoding))
+        return
     spaces = _RESTRICTIONS[decoding.need(*_RESTRICTIONS)]
-    decoding.emit(_fence, _take_fence(decoding))
+    decoding.emit(_shared_fence, _take_fence(decoding))
     decoding.emit(_proxy_fence, ProxyFence(spaces=spaces))

@@ -21,6 +21,7 @@ from fencepost.ordering.clocks import (
     EXECUTED,
     HALFWAY,
     LANE_VISIBLE,
+    SHARED_RELEASED,
     VISIBLE,
     complete,
     copy,
@@ -150,6 +151,8 @@ def _check_init(warp: Warp, site: int, barrier: Mbarrier, lanes: int) -> None:
     code = 0
     if not knows(clock, EXECUTED, init.slot, init.time):
         code = INIT_UNORDERED
+    elif knows(clock, SHARED_RELEASED, init.slot, init.time):
+        code = 0
     elif not knows(clock, HALFWAY, init.slot, init.time) or init.warp == warp.actor.warp:
         is_own = init.warp == warp.actor.warp and lanes == 1 << barrier.init_lane
         if not knows(clock, VISIBLE, init.slot, init.time):

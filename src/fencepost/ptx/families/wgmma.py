@@ -14,6 +14,7 @@ from fencepost.native.primitives import call, copy_bytes
 from fencepost.ordering.access import begin
 from fencepost.ordering.actor import retire, tick
 from fencepost.ordering.clocks import (
+    AWAITED,
     CREDITED,
     EXECUTED,
     LANE_VISIBLE,
@@ -200,7 +201,7 @@ def _wait(warp: PtxWarp, op: Wait, lanes: int) -> int:
             advance_lanes(lane_times(actor.common, slot, LANE_VISIBLE), done, own)
         for index in range(WARPS):
             issued_at = covered(warp.wgmma_groups, 1 + index, op.newest)
-            for plane in (EXECUTED, CREDITED):
+            for plane in (EXECUTED, CREDITED, AWAITED):
                 advance(actor.clock, plane, _member(warp, index).actor.warp, issued_at)
     return NEXT
 

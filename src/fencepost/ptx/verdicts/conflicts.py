@@ -107,7 +107,7 @@ class PtxConflict(Conflict[PtxScene]):
         return wording.TOO_WEAK, level
 
     def _proxy_fence(self) -> Iterator[Graded]:
-        relation, first, where = self.relation, self.first, self.scene.where
+        relation, first, where = self.relation, self.first, self.where
         rule = "proxy-fence-missing"
         rule += (
             "-war" if not first & kind.WRITES else "-cp-async" if first & kind.LANE_BY_LANE else ""
@@ -119,7 +119,8 @@ class PtxConflict(Conflict[PtxScene]):
             if self._holds_tensor_address():
                 level = "strict"
             elif not first & kind.WRITES:
-                is_pinned = first & kind.IN_FLIGHT or self._pinning() != "none"
+                is_over = first & kind.IN_FLIGHT or relation & holds.IS_AWAITED
+                is_pinned = is_over or self._pinning() != "none"
                 level = "strict" if is_pinned else "warning"
             yield wording.proxy_fence_missing(rule, where(self.later), path), level
         elif not relation & holds.IS_SELF_FENCED:
@@ -144,4 +145,4 @@ class PtxConflict(Conflict[PtxScene]):
         else:
             was_issued = name == "tcgen05.ld" and relation & holds.IS_HALFWAY
             level = _BY_PINNING[self._pinning()] if was_issued else "error"
-            yield wording.tensor_wait_missing(name, self.scene.where(self.earlier)), level
+            yield wording.tensor_wait_missing(name, self.where(self.earlier)), level

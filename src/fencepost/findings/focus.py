@@ -1,0 +1,29 @@
+"""Chooses which line stands for an instruction that was inlined through several calls."""
+
+import re
+from collections.abc import Sequence
+
+from fencepost.findings.model import Site, SourceLine
+
+LIBRARY_ROOT = re.compile(r".*/(?:site-packages|dist-packages|include)/")
+
+
+def focus(sites: Sequence[Site]) -> list[SourceLine | None]:
+    """For each site, the line to show first: the outermost that tells the sites apart.
+
+    If the sites share a call into a library, that is the last library file they have in common.
+    """
+    stacks = [site.source[::-1] for site in sites]
+    depth = 0
+    if len(set(stacks)) > 1:
+        for level, frames in enumerate(zip(*stacks, strict=False)):
+            still_together = level == 0 or len({stack[level - 1] for stack in stacks}) == 1
+            one_library_file = len({frame.file for frame in frames}) == 1 and all(
+                LIBRARY_ROOT.match(frame.file) for frame in frames
+            )
+            if not (still_together or (depth and one_library_file)):
+                break
+            depth = level
+    elif stacks and stacks[0] and LIBRARY_ROOT.match(stacks[0][0].file):
+        depth = max(len(stacks[0]) - 2, 0)  # the last frame is usually a wrapper of one instruction
+    return [stack[depth] if stack else None for stack in stacks]
