@@ -1,9 +1,8 @@
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
-from fencepost.cli import main
+from tests.command_line import command  # noqa: F401
 
 HEADER = ".version 8.0\n.target sm_90a\n.address_size 64\n"
 
@@ -75,20 +74,3 @@ def project(tmp_path, monkeypatch):
     Path("racy.ptx").write_text(HEADER + EXCHANGE.replace("bar.sync 0;", ""))
     Path("scale.ptx").write_text(HEADER + SCALE)
     Path("both.ptx").write_text(HEADER + EXCHANGE + SCALE)
-
-
-@dataclass
-class Outcome:
-    status: int
-    out: str
-    err: str
-
-
-@pytest.fixture
-def command(capsys):
-    def run(line):
-        with pytest.raises(SystemExit) as stop:
-            main(line.split())
-        return Outcome(stop.value.code, *capsys.readouterr())
-
-    return run

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from fencepost.capture.cuda.nvcc import device_flags
 from fencepost.capture.cuda.tools import run_tool
 from fencepost.launch.architectures import Architecture, find_architecture
 from fencepost.launch.errors import InputError
@@ -33,12 +34,17 @@ def _runs_on(target: re.Match[str], gpu: Architecture) -> bool:
     return is_related and wanted <= actual
 
 
+def _no_ptx(detail: str, target: str) -> InputError:
+    flags = " ".join(device_flags(target))
+    return InputError(f"the program holds no PTX{detail}. Compile it with flags such as {flags}")
+
+
 def architecture_of(binary: Path) -> Architecture:
     """The newest that it holds PTX for."""
-    has_code = ".nv_fatbin" in run_tool("readelf", "--wide", "--sections", binary)
-    listed = run_tool("cuobjdump", "--list-ptx", binary) if has_code else ""
-    if not (target := _newest(_TARGET.finditer(listed))):
-        raise InputError("it holds no PTX that says which GPU to simulate: give --arch")
+    if ".nv_fatbin" not in run_tool("readelf", "--wide", "--sections", binary):
+        raise InputError("it holds no kernels that say which GPU to simulate: give --arch")
+    if not (target := _newest(_TARGET.finditer(run_tool("cuobjdump", "--list-ptx", binary)))):
+        raise _no_ptx("", "sm_90a")
     return find_architecture(f"sm_{target[1]}{target[2]}")
 
 
@@ -58,12 +64,8 @@ class Module:
             targets = [t for file in Path(folder).iterdir() if (t := _TARGET.search(str(file)))]
             if target := _newest(t for t in targets if _runs_on(t, self.gpu)):
                 return Assembly(as_text(Path(target.string).read_bytes()), self.name)
-        virtual = self.gpu.name.replace("sm_", "compute_")
         others = ", ".join(sorted(f"sm_{''.join(target.groups())}" for target in targets))
-        raise InputError(
-            f"the program holds no PTX for {self.gpu.name}{others and f', only for {others}'}. "
-            f"Compile it with -lineinfo -gencode arch={virtual},code={virtual}"
-        )
+        raise _no_ptx(others and f" for {self.gpu.name}, only for {others}", self.gpu.name)
 
     @functools.cached_property
     def variables(self) -> dict[str, Buffer]:

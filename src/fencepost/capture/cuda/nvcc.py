@@ -23,7 +23,7 @@ def toolkit_major() -> int:
 
 
 def compile_to_ptx(source: Path, architecture: Architecture, flags: Sequence[str]) -> Path:
-    return _compile(source, ["-ptx", *_device_flags(architecture), *flags])
+    return _compile(source, ["-ptx", *device_flags(architecture.name), *flags])
 
 
 def build_program(
@@ -31,15 +31,15 @@ def build_program(
 ) -> None:
     """Other sources, objects and libraries among the `flags` are built in afresh each time."""
     options = [flag for flag in flags if flag[:1] == "-" or not flag.endswith(_INPUT_SUFFIXES)]
-    main = _compile(source, ["-c", *_device_flags(architecture), *options])
+    main = _compile(source, ["-c", *device_flags(architecture.name), *options])
     # A toolkit installed by pip has no unversioned libcudart.so for `-cudart shared` to find.
     runtime = ["-cudart", "none", f"-l:libcudart.so.{toolkit_major()}"]
-    run_tool("nvcc", *_device_flags(architecture), main, *flags, *runtime, "-o", output)
+    run_tool("nvcc", *device_flags(architecture.name), main, *flags, *runtime, "-o", output)
 
 
-def _device_flags(architecture: Architecture) -> list[str]:
+def device_flags(target: str) -> list[str]:
     """PTX alone, since assembling it takes time and gives nothing that we run."""
-    virtual = architecture.name.replace("sm_", "compute_")
+    virtual = target.replace("sm_", "compute_")
     return ["-lineinfo", f"-gencode=arch={virtual},code={virtual}"]
 
 

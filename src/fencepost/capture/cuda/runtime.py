@@ -3,6 +3,7 @@
 import ctypes
 import inspect
 import re
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeVar
@@ -58,6 +59,7 @@ class Runtime:
     thread: Thread = field(default_factory=Thread)
     """The one whose call this is."""
     _threads: dict[int, Thread] = field(default_factory=dict)
+    _warnings: set[str] = field(default_factory=set)
 
     def carry_out(self, call: Call) -> int:
         handler, readers = find_call(call.name)
@@ -67,7 +69,14 @@ class Runtime:
             return handler(self, *[read(words) for read in readers]) or Status.Success
         except CallError as error:
             self.thread.last_error = error.status
+            # Many programs never look at the code.
+            self.warn(f"{call.name} returns cudaError{error.status.name}")
             return error.status
+
+    def warn(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            print(f"fencepost: {message}", file=sys.stderr)
 
 
 _Reader = Callable[[Iterator[int]], Any]

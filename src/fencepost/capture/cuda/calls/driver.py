@@ -1,7 +1,6 @@
 """The few calls of the driver that programs built on the runtime make: those for tensor maps."""
 
 import struct
-import sys
 
 from fencepost.capture.cuda.errors import Status
 from fencepost.capture.cuda.runtime import Int, Runtime, find_call, implements
@@ -65,7 +64,7 @@ def _encode_tiled(
         ).encode()
     except InputError as error:
         # The driver gives only a code, which leaves people guessing.
-        print(f"fencepost: cuTensorMapEncodeTiled: {error}", file=sys.stderr)
+        runtime.warn(f"cuTensorMapEncodeTiled: {error}")
         return Status.InvalidValue
     runtime.process.write(out, encoded)
     return Status.Success
