@@ -195,6 +195,11 @@ def test_what_cannot_work_is_named(launches, attempt, name):
         attempt()
 
 
+def test_classes_can_still_be_named_in_annotations(launches):
+    for name in ("CUDAGraph", "graph", "device", "Stream", "Event"):
+        assert isinstance(None, getattr(torch.cuda, name) | None)
+
+
 def test_compile_is_eager_and_says_so(launches, capsys):
     assert torch.compile(fullgraph=True)(abs) is abs
     assert "torch.compile" in capsys.readouterr().err

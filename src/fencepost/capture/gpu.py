@@ -9,6 +9,20 @@ from fencepost.launch.model import Launch
 
 
 @contextmanager
+def needing_triton() -> Iterator[None]:
+    """Around imports of the modules that use PyTorch or Triton."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        package = (error.name or "").partition(".")[0]
+        if package not in ("torch", "triton"):
+            raise
+        raise InputError(
+            f"running Triton code needs {package}: pip install 'fencepost[triton]'"
+        ) from None
+
+
+@contextmanager
 def simulated_gpu(
     arch: Architecture, sms: int, on_launch: Callable[[Launch], None], *, every_config: bool = True
 ) -> Iterator[None]:
@@ -17,19 +31,12 @@ def simulated_gpu(
     An autotuned kernel is launched in each of its configs, or with `every_config=False` only in
     the first that fits the GPU. Launches come one at a time, whichever thread makes them.
     """
-    try:
+    with needing_triton():
         from fencepost.capture.torch_cuda import simulated_cuda_module
         from fencepost.capture.torch_tensors import simulated_tensors
         from fencepost.capture.triton_compiler import checkable_compilation
         from fencepost.capture.triton_driver import SimulatedDriver
         from fencepost.capture.triton_tuning import untimed_tuning
-    except ModuleNotFoundError as error:
-        package = (error.name or "").partition(".")[0]
-        if package not in ("torch", "triton"):
-            raise
-        raise InputError(
-            f"running Triton code needs {package}: pip install 'fencepost[triton]'"
-        ) from None
 
     driver = SimulatedDriver(arch, sms, on_launch)
     with (

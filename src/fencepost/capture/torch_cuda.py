@@ -32,11 +32,21 @@ def _always(value: object) -> Callable[..., object]:
     return lambda *args, **kwargs: value
 
 
-def _unsupported(feature: str) -> Callable[..., NoReturn]:
-    def refuse(*args: object, **kwargs: object) -> NoReturn:
-        raise InputError(f"{feature} cannot run on the simulated GPU")
+def _unsupported(feature: str) -> type:
+    """A class, since libraries that never call it still name it in annotations and subclass it."""
 
-    return refuse
+    class Unsupported:
+        def __new__(cls, *args: object, **kwargs: object) -> NoReturn:
+            raise InputError(f"{feature} cannot run on the simulated GPU")
+
+    return Unsupported
+
+
+class _Selection(nullcontext[None]):
+    """Of a device or a stream, where there is only one."""
+
+    __init__ = do_nothing
+    enter_result = None
 
 
 def require_only_gpu(index: int | None) -> None:
@@ -165,7 +175,7 @@ def simulated_cuda_module(arch: Architecture, sms: int) -> Iterator[None]:
         **common,
         **_random_functions(),
         **{name: _unsupported(f"torch.cuda.{name} (a CUDA graph)") for name in graphs},
-        **dict.fromkeys(("device", "device_of", "stream"), _always(nullcontext())),
+        **dict.fromkeys(("device", "device_of", "stream"), _Selection),
         **dict.fromkeys(("init", "ipc_collect", "reset_max_memory_allocated"), do_nothing),
         **dict.fromkeys(("is_bf16_supported", "is_tf32_supported"), _always(True)),
         "cudart": _unsupported("torch.cuda.cudart"),

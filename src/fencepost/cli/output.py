@@ -21,13 +21,18 @@ def prepare_output(options: Options) -> None:
                 raise InputError("--output needs a file, and this is a folder")
 
 
+def write_output(report: Report, options: Options) -> str:
+    """Writes the file that was asked for, if any. Returns the format to show."""
+    if not options.output:
+        return options.format or "text"
+    implied = options.output.suffix.lower().removeprefix(".")
+    written = options.format or (implied if implied in RENDERERS else "text")
+    write_text(options.output, report.render(written))
+    return "text"
+
+
 def conclude(report: Report, options: Options, stream: TextIO) -> NoReturn:
-    shown = options.format or "text"
-    if options.output:
-        implied = options.output.suffix.lower().removeprefix(".")
-        written = options.format or (implied if implied in RENDERERS else "text")
-        write_text(options.output, report.render(written))
-        shown = "text"
+    shown = write_output(report, options)
     if report.rejected and not report.launches:
         raise InputError("\n".join(report.rejected))
     text = report.render(shown)

@@ -1,0 +1,1 @@
+"""Runs a pytest suite on the simulated GPU."""
