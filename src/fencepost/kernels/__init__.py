@@ -4,9 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from fencepost.kernels.attention_launch import attention as attention
+    from fencepost.kernels.attention_launch import attention_varlen as attention_varlen
     from fencepost.kernels.gemm_launch import gemm as gemm
 
-_MODULES = {"gemm": "gemm_launch"}
+_MODULES = {
+    "attention": "attention_launch",
+    "attention_varlen": "attention_launch",
+    "gemm": "gemm_launch",
+}
 
 
 def __getattr__(name: str) -> object:
