@@ -29,6 +29,7 @@ from fencepost.native.primitives import Callback
 from fencepost.ordering.access import NO_CTA, PAGE_SHIFT, Access, Page, Region
 from fencepost.ordering.facts import BUCKETS, Facts
 from fencepost.ordering.flags import Flags
+from fencepost.ordering.observer import Observer
 from fencepost.ordering.records import MAX_RECORDS, Record, Records, drop_all
 from fencepost.ordering.search import Search
 from fencepost.ordering.shadow import digest_writes, restore
@@ -56,6 +57,7 @@ class Plan:
     poisoned_site: int = NO_POISON
     poison: int = 0
     unused_lanes: U32s | None = field(default=None, compare=False)
+    new_observer: Callable[[], Observer] | None = None
 
 
 def _lazy_zeros(size: int) -> np.ndarray[tuple[int], np.dtype[np.uint8]]:
@@ -106,6 +108,7 @@ class Execution:
             records=_scratch.records,
             facts=facts,
             search=Search(searcher=-1, reached=Flags(arena=_scratch.search_arena)),
+            observer=plan.new_observer() if plan.new_observer else view(Observer, 0),
             poisoned_site=plan.poisoned_site,
             poison=plan.poison,
         )

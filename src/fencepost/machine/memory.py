@@ -189,7 +189,10 @@ def next_group(warp: Warp, site: int, space: int, size: int, alignment: int, lan
     if not region:
         return 1 << lane
     last = region.size - size
-    return lanes & lanes_inside(run.addresses, generic_start(region), last, alignment - 1)
+    lanes &= lanes_inside(run.addresses, generic_start(region), last, alignment - 1)
+    if run.access.observer:
+        call(run.access.observer.on_lanes, warp, size, lanes)
+    return lanes
 
 
 @inline

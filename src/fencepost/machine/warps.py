@@ -33,12 +33,14 @@ def completes(op: Op, status: int) -> bool:
 @native
 def _run_path(warp: Warp, path: Path, limit: int, deadline: int) -> int:
     """Runs up to rank `limit`, or to something that the caller must decide."""
-    run, registers = warp.run, warp.registers
+    run, registers, observer = warp.run, warp.registers, warp.run.access.observer
     op, lanes, ran, steps = path.op, path.lanes, run.ran, 0
     status = guarded = NEXT
     while op.rank < limit and status == NEXT:
         guarded = lanes & (registers[op.guard] ^ op.guard_flip)
-        if guarded:
+        if observer:
+            status = call(observer.on_op, warp, op, guarded)
+        elif guarded:
             status = call(op.run, warp, op, guarded)
             ran[op.site] = ran[op.site] + 2 * completes(op, status) | 1
         if status == NEXT:

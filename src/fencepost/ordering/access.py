@@ -34,6 +34,7 @@ from fencepost.ordering.clocks import (
 )
 from fencepost.ordering.facts import Facts
 from fencepost.ordering.flags import Flags, Mail
+from fencepost.ordering.observer import Observer
 from fencepost.ordering.records import (
     ANY_PROXY,
     ASYNC_PROXY,
@@ -118,6 +119,7 @@ class Access(Struct):
     records: Records
     facts: Facts
     search: Search
+    observer: Observer
     poisoned_site: int  # reads of unwritten bytes there get `poison`
     poison: int
     wants_replay: bool

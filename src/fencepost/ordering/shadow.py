@@ -3,7 +3,7 @@
 from fencepost.native.arena import allocate, reserve
 from fencepost.native.function import inline, native
 from fencepost.native.memory import Array, I64s, U8s, U32s, view
-from fencepost.native.primitives import copy_bytes, lowest_bit
+from fencepost.native.primitives import call, copy_bytes, lowest_bit
 from fencepost.ordering.access import NO_CTA, PAGE_SHIFT, Access, Page, Region
 from fencepost.ordering.conflicts import join_cell, write_cell
 from fencepost.ordering.records import (
@@ -140,11 +140,12 @@ def mode_of(access: Access, region: Region) -> int:
 @native
 def touch(access: Access, region: Region, start: int, size: int, lane: int) -> None:
     """Checks and records bytes that lie inside the region. Call it before moving the data."""
-    writes = access.record.kind & WRITES
+    writes, access.start = access.record.kind & WRITES, start
+    if access.observer:
+        call(access.observer.on_bytes, access, region, size << LANE_BITS | lane)
     if not writes and not region.tracks_reads:
         region.has_untracked_reads = True
         return
-    access.start = start
     records, serial, mode = access.records.all, access.serial, mode_of(access, region)
     shift = lowest_bit(start | size | 1 << COARSEST_SHIFT)
     at, end = start, start + size

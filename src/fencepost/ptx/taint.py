@@ -7,6 +7,7 @@ from fencepost.machine.op import ALL_LANES, LANES, NEXT, Op
 from fencepost.native.arena import allocate
 from fencepost.native.function import native
 from fencepost.native.memory import I32s, U32s, view
+from fencepost.ptx.detours import find_detours
 from fencepost.ptx.kernel import Code, Kernel
 from fencepost.ptx.operands import reads, writes
 from fencepost.ptx.state import PtxWarp
@@ -52,6 +53,10 @@ def _spread(warp: PtxWarp, op: Spread, lanes: int) -> int:
     return NEXT
 
 
+def _condition(branch: int) -> str:
+    return f"condition of {branch}"
+
+
 class Tracer:
     """A variant of a kernel that follows the values of up to MAX_LOADS sites."""
 
@@ -59,7 +64,14 @@ class Tracer:
         self.kernel, self.sites = kernel, sites
         self.used = U32s([0] * MAX_LOADS * LANES)
         written = (r.name for instruction in kernel.instructions for r in writes(instruction))
-        self.numbers = {name: number for number, name in enumerate(dict.fromkeys(written))}
+        self._detours = find_detours(kernel.function.body)
+        # The taint of a detour's condition, which all that is computed inside it depends on.
+        self._conditions: dict[int, list[str]] = {}
+        for branch, inside in self._detours.items():
+            for site in inside:
+                self._conditions.setdefault(site, []).append(_condition(branch))
+        names = dict.fromkeys((*written, *map(_condition, self._detours)))
+        self.numbers = {name: number for number, name in enumerate(names)}
         self.code = Code(kernel, self._instrument)
 
     def unused_lanes(self, site: int) -> list[int]:
@@ -72,7 +84,12 @@ class Tracer:
         if not ops:
             return []
         crosses = instruction.opcode in _CROSS_LANES
-        op = self._op([r.name for r in reads(instruction)], [r.name for r in writes(instruction)])
+        sources = [*(r.name for r in reads(instruction)), *self._conditions.get(site, ())]
+        if site in self._detours:
+            return self._choose(site, sources)
+        if instruction.opcode == "bra" and not instruction.guard:
+            return []
+        op = self._op(sources, [r.name for r in writes(instruction)])
         op.crosses_lanes = crosses
         op.has_effect = not crosses and not all(isinstance(each, Lanewise) for each in ops)
         op.seed = 1 << self.sites.index(site) if site in self.sites else 0
@@ -82,6 +99,16 @@ class Tracer:
         steering = self._op([instruction.guard.name], [])
         steering.has_effect, steering.guard_flip = True, ALL_LANES
         return [steering, op]
+
+    def _choose(self, branch: int, sources: list[str]) -> list[Op]:
+        """Whichever way a lane goes, what the detour may write depends on the condition."""
+        instructions, condition = self.kernel.instructions, _condition(branch)
+        chosen = {r.name for site in self._detours[branch] for r in writes(instructions[site])}
+        ops: list[Op] = [self._op(sources, [condition])]
+        ops += [self._op([condition, name], [name]) for name in sorted(chosen)]
+        for op in ops:
+            op.guard_flip = ALL_LANES
+        return ops
 
     def _op(self, sources: list[str], results: list[str]) -> Spread:
         known = [self.numbers[name] for name in sources if name in self.numbers]

@@ -8,12 +8,15 @@ import numpy as np
 
 from fencepost.launch.model import Buffer
 from fencepost.machine.memory import MODULE_CONSTANTS, MODULE_VARIABLES, PARAMETERS, SHARED_START
+from fencepost.ptx.operands import allocates_on_stack
 from fencepost.ptx.syntax import Function, Module, Symbol, Variable
 
 FUNCTIONS = 6 << 56  # only ever compared
 # Far enough apart that running off the end of one variable does not reach the next.
 STRIDES = {"const": 1 << 20, "global": 1 << 33}
 WINDOWS = {"const": (MODULE_CONSTANTS, 1 << 32), "global": (MODULE_VARIABLES, 1 << 56)}
+STACK = "the stack"
+STACK_BYTES = 16 << 10
 
 
 @dataclass
@@ -74,6 +77,9 @@ def lay_out(module: Module, kernel: Function, used: set[str]) -> Layout:
 
     layout.parameter_bytes = layout.pack(kernel.parameters, PARAMETERS)
     layout.local_bytes = layout.pack(in_space("local"), 0)
+    if allocates_on_stack(kernel):
+        layout.addresses[STACK] = layout.local_bytes
+        layout.local_bytes += STACK_BYTES
     end = layout.pack([v for v in in_space("shared") if v.size], SHARED_START)
     dynamic = [v for v in in_space("shared") if not v.size]
     end += -end % max([16, *(v.align for v in dynamic)]) if dynamic else 0

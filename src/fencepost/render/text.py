@@ -45,7 +45,7 @@ def finding_lines(finding: ReportedFinding, summary: Summary) -> Iterator[str]:
     yield f"{finding.level}[{finding.rule}]: {finding.message}"
     yield from _sites(finding.sites, origin)
     if finding.ordered_by:
-        steps = _mentions(finding.ordered_by, origin.assembly, beside=finding.sites)
+        steps = mentions_of(finding.ordered_by, origin.assembly, beside=finding.sites)
         yield f"  ordered by: {' -> '.join(steps)}"
     yield f"  fix: {finding.fix or ' '.join(rule.fix.split())}"
     if _triton_may_be_at_fault(finding, rule.triton_fixed_in, summary.triton_version):
@@ -54,7 +54,7 @@ def finding_lines(finding: ReportedFinding, summary: Summary) -> Iterator[str]:
             f"If it compiled this one, upgrade to {rule.triton_fixed_in} or later"
         )
     if finding.other_assemblies:
-        yield f"  also in: {_listing(finding.other_assemblies)}"
+        yield f"  also in: {listing(finding.other_assemblies)}"
     times = "Once" if finding.count == 1 else f"{finding.count:,} times"
     launches = _launches(finding.launches, origin)
     yield f"  {rule.citation}. {times} in {launches}."
@@ -82,18 +82,18 @@ def closing_lines(summary: Summary, with_coverage: bool) -> Iterator[str]:
 
 def verdict_line(summary: Summary) -> str:
     errors, warnings = (
-        _count(len(summary.errors), "error"),
-        _count(len(summary.warnings), "warning"),
+        counted(len(summary.errors), "error"),
+        counted(len(summary.warnings), "warning"),
     )
-    line = f"{summary.verdict}: {errors} and {warnings} in {_count(summary.launches, 'launch')}"
+    line = f"{summary.verdict}: {errors} and {warnings} in {counted(summary.launches, 'launch')}"
     if summary.gpu:
-        line += f" on a simulated {summary.gpu[0]} with {_count(summary.gpu[1], 'SM')}"
+        line += f" on a simulated {summary.gpu[0]} with {counted(summary.gpu[1], 'SM')}"
     if summary.too_large:
-        line += f"; {_count(summary.too_large, 'test')} too large, so not checked"
+        line += f"; {counted(summary.too_large, 'test')} too large, so not checked"
     if summary.suppressed:
         line += f"; {len(summary.suppressed)} suppressed"
     if hidden := summary.hidden.total():
-        line += f"; {_count(hidden, 'strict finding')} hidden (--strict shows them)"
+        line += f"; {counted(hidden, 'strict finding')} hidden (--strict shows them)"
     return line
 
 
@@ -102,36 +102,36 @@ def _sites(sites: Sequence[Site], origin: Origin) -> Iterator[str]:
         in_assembly = SourceLine(origin.assembly, site.asm_line)
         instruction = origin.instructions.get(site.asm_line) or site.instruction
         instruction = _LONG_VECTOR.sub(r"{\1, ..., \2}", instruction)
-        others = f"  (also at {_listing(site.other_asm_lines)})" if site.other_asm_lines else ""
+        others = f"  (also at {listing(site.other_asm_lines)})" if site.other_asm_lines else ""
         yield f"  ({number}) {label(shown or in_assembly)}  {site.action or site.instruction}"
         if not shown:
-            yield f"  {site.asm_line:5} | {_clipped(instruction)}{others}"
+            yield f"  {site.asm_line:5} | {clipped(instruction)}{others}"
             continue
         if quote := source_text(shown, origin.assembly):
-            yield f"  {shown.line:5} | {_clipped(quote.strip())}"
+            yield f"  {shown.line:5} | {clipped(quote.strip())}"
         depth = site.source.index(shown)
-        inner, outer = site.source[:depth][::-1], site.source[depth + 1 :]
+        inner, outer = site.source[:depth][:1], site.source[depth + 1 :]
         for relation, frames in (("called from", outer), ("inside", inner)):
             for frame in dict.fromkeys(frames):
-                quote = _clipped(source_text(frame, origin.assembly).strip())
+                quote = clipped(source_text(frame, origin.assembly).strip())
                 yield f"      {relation} {label(frame)}  {quote}".rstrip()
-        yield f"      {label(in_assembly)}  {_clipped(instruction)}{others}"
+        yield f"      {label(in_assembly)}  {clipped(instruction)}{others}"
 
 
 def _kernel(kernel: KernelSummary) -> Iterator[str]:
     def mentions(sites: Sequence[Site]) -> str:
-        return _listing(list(dict.fromkeys(_mentions(sites, kernel.assembly))))
+        return listing(list(dict.fromkeys(mentions_of(sites, kernel.assembly))))
 
-    facts = [kernel.assembly, kernel.target, _count(kernel.launches, "launch")]
+    facts = [kernel.assembly, kernel.target, counted(kernel.launches, "launch")]
     if kernel.shape:
         grid, block = (
             ",".join(map(str, sizes)).removesuffix(",1").removesuffix(",1")
             for sizes in kernel.shape
         )
         facts += [f"grid {grid}", f"block {block}"]
-    yield f"kernel {_clipped(kernel.name, MAX_KERNEL_NAME)} ({', '.join(facts)})"
+    yield f"kernel {clipped(kernel.name, MAX_KERNEL_NAME)} ({', '.join(facts)})"
     if kernel.invented:
-        yield f"  invented arguments, which only reach results: {_listing(kernel.invented)}"
+        yield f"  invented arguments, which only reach results: {listing(kernel.invented)}"
     if not kernel.passed:
         return
     coverage = kernel.coverage
@@ -158,27 +158,28 @@ def _triton_may_be_at_fault(finding: ReportedFinding, fixed_in: str, in_use: str
     return from_python and finding.level == "error" and release(in_use) < release(fixed_in)
 
 
-def _mentions(sites: Sequence[Site], assembly: str, beside: Sequence[Site] = ()) -> list[str]:
+def mentions_of(sites: Sequence[Site], assembly: str, beside: Sequence[Site] = ()) -> list[str]:
     places = focus([*sites, *beside])
     return [
-        f"{(beside and site.action) or site.instruction} ({label(place or SourceLine(assembly, site.asm_line))})"
+        f"{(beside and site.action) or site.instruction} "
+        f"({label(place or SourceLine(assembly, site.asm_line))})"
         for site, place in zip(sites, places, strict=False)
     ]
 
 
 def _launches(count: int, origin: Origin) -> str:
-    return f"{_count(count, 'launch')} of {_clipped(origin.kernel, MAX_KERNEL_NAME)}"
+    return f"{counted(count, 'launch')} of {clipped(origin.kernel, MAX_KERNEL_NAME)}"
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     plural = "es" if noun.endswith("ch") else "s"
     return f"{number:,} {noun}{'' if number == 1 else plural}"
 
 
-def _listing(items: Sequence[object]) -> str:
+def listing(items: Sequence[object]) -> str:
     more = f" and {len(items) - MAX_LISTED} more" if len(items) > MAX_LISTED else ""
     return ", ".join(map(str, items[:MAX_LISTED])) + more
 
 
-def _clipped(text: str, most: int = MAX_QUOTE) -> str:
+def clipped(text: str, most: int = MAX_QUOTE) -> str:
     return text if len(text) <= most else text[: most - 3] + "..."

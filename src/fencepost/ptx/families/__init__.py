@@ -20,7 +20,9 @@ from fencepost.ptx.families import (
     mbarrier_instructions,
     named_barriers,
     setmaxnreg,
+    stack,
     tensor_loads,
     tensor_mma,
     wgmma,
+    wmma,
 )

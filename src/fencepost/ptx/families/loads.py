@@ -83,7 +83,7 @@ def check_reads(warp: Warp, site: int, kind: int, size: int, lanes: int) -> None
 
 
 @native
-def _load(warp: Warp, op: Transfer, lanes: int) -> int:
+def load_weak(warp: Warp, op: Transfer, lanes: int) -> int:
     run = warp.run
     load_addresses(warp, op.place)
     while lanes:
@@ -140,7 +140,7 @@ def _let_first_lane_win(run: Run, lanes: int) -> None:
 
 
 @native
-def _store(warp: Warp, op: Transfer, lanes: int) -> int:
+def store_weak(warp: Warp, op: Transfer, lanes: int) -> int:
     load_addresses(warp, op.place)
     pack(warp, op.elements, warp.run.staging.address)
     if op.is_fused_sum:
@@ -199,7 +199,7 @@ def _decode_load(decoding: Decoding) -> None:
     op = _decode(decoding, 1, READS | (READ_ONLY if is_read_only else 0), "acquire")
     if op.kind & STRONG:
         decoding.features.add("flags")
-    decoding.emit(_load_strong if op.kind & STRONG else _load, op)
+    decoding.emit(_load_strong if op.kind & STRONG else load_weak, op)
 
 
 @decodes("st")
@@ -207,4 +207,4 @@ def _decode_store(decoding: Decoding) -> None:
     op = _decode(decoding, 0, WRITES, "release")
     stored = registers_in(decoding.operands[1:])
     op.is_fused_sum = any(register.name in decoding.storage.fused_sums for register in stored)
-    decoding.emit(_store_strong if op.kind & STRONG else _store, op)
+    decoding.emit(_store_strong if op.kind & STRONG else store_weak, op)
