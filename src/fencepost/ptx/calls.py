@@ -9,7 +9,7 @@ from fencepost.launch.errors import InputError
 from fencepost.ptx.call_parameters import lower_call_parameters
 from fencepost.ptx.flow import jump
 from fencepost.ptx.limits import MAX_CALL_DEPTH, MAX_INSTRUCTIONS, MAX_RECURSIVE_INSTRUCTIONS
-from fencepost.ptx.operands import symbols_in
+from fencepost.ptx.operands import allocates_on_stack, symbols_in
 from fencepost.ptx.scopes import UniqueNames
 from fencepost.ptx.syntax import (
     Address,
@@ -157,6 +157,10 @@ class _Inliner:
             if (place := self._bind(callee, formal, actual, renaming))
             and not isinstance(actual, Discard)
         ]
+        if allocates_on_stack(callee):
+            height = Register(f"%stack@{self._number}", "u64")
+            yield _beside(call, "stacksave.u64", height)
+            returns.append(_beside(call, "stackrestore.u64", height))
         end = Label(f"end {self._number}")
         for item in callee.body:
             if isinstance(item, Label):

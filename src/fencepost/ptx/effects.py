@@ -77,7 +77,8 @@ def steering_operands(instruction: Instruction) -> Sequence[Operand]:
         return ()
     sources = instruction.operands[result_count(instruction) :]
     if effect in (Effect.LOAD, Effect.STORE, Effect.ATOMIC):
-        sources = tuple(operand for operand in sources if isinstance(operand, Address))
+        stride = instruction.operands[2:] if instruction.opcode == "wmma" else ()
+        sources = (*(operand for operand in sources if isinstance(operand, Address)), *stride)
     elif instruction.opcode == "wgmma":
         sources = tuple(o for o in sources if isinstance(o, Register) and o.type.endswith("64"))
     elif effect is Effect.COLLECTIVE:

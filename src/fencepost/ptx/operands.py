@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from fencepost.ptx.syntax import Address, Group, Instruction, Operand, Register, Symbol
+from fencepost.ptx.syntax import Address, Function, Group, Instruction, Operand, Register, Symbol
 
 CARRY = Register("%carry", "pred")
 
@@ -58,6 +58,10 @@ def registers_in(operands: Iterable[Operand | None]) -> list[Register]:
         elif type(operand) is Address:
             registers += registers_in((operand.base, *operand.coordinates))
     return registers
+
+
+def allocates_on_stack(function: Function) -> bool:
+    return any(type(item) is Instruction and item.opcode == "alloca" for item in function.body)
 
 
 def symbols_in(operands: Iterable[Operand]) -> Iterator[Symbol]:

@@ -28,7 +28,7 @@ from fencepost.ptx.mma.product import (
 )
 
 _SHAPES = {f"m{m}n8k{k}": (m, k) for m in (8, 16) for k in (4, 8, 16, 32, 64, 128, 256)}
-_STRIDES = {
+STRIDES = {
     "f64": 64,
     "tf32": 32,
     "f16": 16,
@@ -44,7 +44,7 @@ _SCALE_COUNTS = {f"scale_vec::{count}X": count for count in (1, 2, 4)}
 
 
 @dataclass(frozen=True)
-class _Accumulator:
+class Accumulator:
     name: str
 
     def registers(self, elements: int) -> list[Kind]:
@@ -86,11 +86,11 @@ class _Scaling:
 
 
 @dataclass(frozen=True)
-class _Product:
-    d: _Accumulator
+class Product:
+    d: Accumulator
     a: Element
     b: Element
-    c: _Accumulator
+    c: Accumulator
     bands: int
     steps: int
     add_product: MultiplyAdd
@@ -139,13 +139,13 @@ def _take_scaling(decoding: Decoding, kind: str | None) -> _Scaling | None:
 
 
 def _take_element(decoding: Decoding, kind: str | None) -> Element:
-    name = decoding.need(*_STRIDES)
+    name = decoding.need(*STRIDES)
     if name == "e2m1" and kind in _BYTE_KINDS:
         return Element(name, stride=8, offset=2)
-    return Element(name, _STRIDES[name])
+    return Element(name, STRIDES[name])
 
 
-def _take_multiply_add(decoding: Decoding, element: Element) -> MultiplyAdd:
+def take_multiply_add(decoding: Decoding, element: Element) -> MultiplyAdd:
     if element.name == "b1":
         decoding.need("popc")
         connective = CONNECTIVES[decoding.need("and", "xor")]
@@ -156,7 +156,7 @@ def _take_multiply_add(decoding: Decoding, element: Element) -> MultiplyAdd:
     return functools.partial(multiply_add, rounding=ROUNDINGS[mode or "rn"])
 
 
-def _expect_groups(decoding: Decoding, *groups: Sequence[Kind]) -> None:
+def expect_groups(decoding: Decoding, *groups: Sequence[Kind]) -> None:
     for operand, group in zip(decoding.operands, groups, strict=False):
         if len(flatten([operand])) != len(group):
             raise UnsupportedError("its registers do not match its shape")
@@ -169,10 +169,10 @@ def _mma(decoding: Decoding) -> None:
     sparse = decoding.take("sp", "sp::ordered_metadata")
     m, k = _SHAPES[decoding.need(*_SHAPES)]
     kind = decoding.take(*_BYTE_KINDS, *_DEFAULT_SCALE_COUNTS)
-    d = _Accumulator(decoding.need("f16", "f32", "f64", "s32"))
+    d = Accumulator(decoding.need("f16", "f32", "f64", "s32"))
     a, b = _take_element(decoding, kind), _take_element(decoding, kind)
     sums = ["f64"] if a.name == "f64" else ["s32"] if a.summed_as == S32 else ["f16", "f32"]
-    c = _Accumulator(decoding.need(*sums))
+    c = Accumulator(decoding.need(*sums))
     if (a.stride, a.summed_as) != (b.stride, b.summed_as) or d.name not in sums:
         raise UnsupportedError("its types do not go together")
     if (m, k, a.name) == (8, 4, "f16") and not sparse:
@@ -190,19 +190,19 @@ def _mma(decoding: Decoding) -> None:
     operands = list(decoding.operands)
     selector = integer_of(operands.pop(5)) % QUAD if sparse else None
     saturates = d.name == "s32" and bool(decoding.take("satfinite"))
-    add_product = _take_multiply_add(decoding, a)
-    product = _Product(d, a, b, c, bands, steps, add_product, saturates, selector, scaling)
+    add_product = take_multiply_add(decoding, a)
+    product = Product(d, a, b, c, bands, steps, add_product, saturates, selector, scaling)
     results, groups = d.registers(2 * bands), product.source_groups()
-    _expect_groups(decoding, results, *groups[:3])
+    expect_groups(decoding, results, *groups[:3])
     sources = [kind for group in groups for kind in group]
     decoding.lanewise(product.compute, results, sources, flatten(operands), f"#{selector}")
 
 
-def _quad_pairs(decoding: Decoding, d: _Accumulator, c: _Accumulator) -> None:
+def _quad_pairs(decoding: Decoding, d: Accumulator, c: Accumulator) -> None:
     names = [f"{matrix}.{decoding.need('row', 'col')}" for matrix in "ab"]
     *layouts, result = (QUAD_PAIR_LAYOUTS[n] for n in (*names, f"c.{c.name}", f"c.{d.name}"))
-    halves = _Accumulator("f16")
-    _expect_groups(decoding, d.registers(8), [U32] * 2, [U32] * 2, c.registers(8))
+    halves = Accumulator("f16")
+    expect_groups(decoding, d.registers(8), [U32] * 2, [U32] * 2, c.registers(8))
 
     def compute(*sources: Vector) -> Sequence[Vector]:
         matrices = halves.read(sources[:2]), halves.read(sources[2:4]), c.read(sources[4:])
