@@ -200,6 +200,13 @@ def test_classes_can_still_be_named_in_annotations(launches):
         assert isinstance(None, getattr(torch.cuda, name) | None)
 
 
+def test_products_with_a_wider_result(launches):
+    a = torch.full((2, 257), 1.0, dtype=torch.bfloat16, device="cuda")
+    wide = torch.mm(a, a.T, out_dtype=torch.float32)
+    torch.addmm(wide, a, a.T, out_dtype=torch.float32, alpha=2, out=wide)
+    assert wide.is_cuda and wide.tolist() == [[771, 771]] * 2
+
+
 def test_compile_is_eager_and_says_so(launches, capsys):
     assert torch.compile(fullgraph=True)(abs) is abs
     assert "torch.compile" in capsys.readouterr().err

@@ -33,6 +33,7 @@ def simulated_gpu(
     """
     with needing_triton():
         from fencepost.capture.torch_cuda import simulated_cuda_module
+        from fencepost.capture.torch_operators import cuda_only_operators
         from fencepost.capture.torch_tensors import simulated_tensors
         from fencepost.capture.triton_compiler import checkable_compilation
         from fencepost.capture.triton_driver import SimulatedDriver
@@ -42,6 +43,7 @@ def simulated_gpu(
     with (
         simulated_cuda_module(arch, sms),
         simulated_tensors(),
+        cuda_only_operators(),
         checkable_compilation(),
         driver.activated(),
         untimed_tuning(driver, every_config),

@@ -114,7 +114,7 @@ class Session:
         terminalreporter.section("fencepost", red=self._whole.verdict != "clean")
         if self._shown == "text":
             terminalreporter.write(
-                render_text(self._whole, with_coverage=config.option.verbose > 0)
+                render_text(self._whole, with_coverage=config.option.verbose > 1)
             )
         else:
             terminalreporter.write(self._whole.render(self._shown))
