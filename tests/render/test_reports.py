@@ -169,6 +169,13 @@ def test_only_source_files_are_quoted(name):
     assert f"{name}:1" in text and "private" not in text
 
 
+def test_a_def_line_is_never_the_call_site():
+    file = str(Path("gemm.py").resolve())
+    worker = replace(COPY, source=(at(3, file), at(2, file)))
+    assert focus([worker, replace(MMA, source=(at(5, file),))]) == [at(3, file), at(5, file)]
+    assert focus([replace(COPY, source=(at(2, file),))]) == [at(2, file)]
+
+
 def test_the_manuals_page_of_rules_is_current():
     page = Path(__file__).parents[2] / "docs/rules.md"
     assert page.read_text() == rules_page(), "regenerate it with the command at its top"

@@ -1,5 +1,7 @@
 """Chooses which line stands for an instruction that was inlined through several calls."""
 
+import linecache
+import os
 import re
 from collections.abc import Sequence
 
@@ -13,7 +15,7 @@ def focus(sites: Sequence[Site]) -> list[SourceLine | None]:
 
     If the sites share a call into a library, that is the last library file they have in common.
     """
-    stacks = [site.source[::-1] for site in sites]
+    stacks = [_calls(site.source[::-1]) for site in sites]
     depth = 0
     if len(set(stacks)) > 1:
         for level, frames in enumerate(zip(*stacks, strict=False)):
@@ -27,3 +29,13 @@ def focus(sites: Sequence[Site]) -> list[SourceLine | None]:
     elif stacks and stacks[0] and LIBRARY_ROOT.match(stacks[0][0].file):
         depth = max(len(stacks[0]) - 2, 0)  # the last frame is usually a wrapper of one instruction
     return [stack[depth] if stack else None for stack in stacks]
+
+
+def _calls(stack: tuple[SourceLine, ...]) -> tuple[SourceLine, ...]:
+    """Triton has a worker partition called from a `def` line, which says nothing about it."""
+    return (*(frame for frame in stack[:-1] if not _is_definition(frame)), *stack[-1:])
+
+
+def _is_definition(frame: SourceLine) -> bool:
+    is_python = frame.file.endswith(".py") and os.path.isfile(frame.file)  # noqa: PTH113
+    return is_python and linecache.getline(frame.file, frame.line).lstrip().startswith("def ")
