@@ -132,7 +132,6 @@ def test_a_cancel_response_depends_on_the_schedule_but_not_on_tiles():
 SHARED, TENSOR = "ld.shared.v2.b32 {%r3, %r4}, [%r2];", "tcgen05.ld.b32 {%r3, %r4}, [%r2];"
 SUM, STORE = "add.f32 %r5, %r3, %r4;", "st.global.b32 [%rd1], %r5;"
 ARRIVE = "mbarrier.arrive.shared.b64 _, [smem];"
-WGMMA = "wgmma.mma_async {%r8}, %rd2, %rd3; wgmma.commit_group;"
 
 
 @pytest.mark.parametrize(
@@ -145,10 +144,6 @@ WGMMA = "wgmma.mma_async {%r8}, %rd2, %rd3; wgmma.commit_group;"
         ("store", SHARED, "mov.b32 %r5, %r3;" + STORE + ARRIVE),
         ("none", SHARED, SUM + "@%p1 bra SKIP;" + STORE + "SKIP: bar.sync 0;"),
         ("store", SHARED, SUM + "LOOP:" + STORE + "@%p1 bra LOOP;" + ARRIVE),
-        ("awaited", SHARED, WGMMA + "wgmma.wait_group 0;" + ARRIVE + SUM + STORE),
-        ("none", SHARED, WGMMA + "wgmma.wait_group 1;" + ARRIVE + SUM + STORE),
-        ("awaited", SHARED, WGMMA * 2 + "wgmma.wait_group 1;" + ARRIVE + SUM + STORE),
-        ("none", TENSOR, WGMMA + "wgmma.wait_group 0;" + ARRIVE + SUM + STORE),
         ("store", TENSOR, SUM + "tcgen05.st.b32 [%r2], {%r5};" + ARRIVE),
         ("awaited", TENSOR, SUM + "tcgen05.st.b32 [%r2], {%r5}; tcgen05.wait::st;" + ARRIVE),
         ("none", TENSOR, SUM + "tcgen05.dealloc.b32 %r2, 32;" + STORE),

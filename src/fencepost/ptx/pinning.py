@@ -1,11 +1,10 @@
 """Whether a load must have finished by the time its thread next releases anything.
 
 The hardware lets an arrive overtake a load whose result nothing has needed yet. A load is pinned if
-its results have fed a store, or a matrix operation that was waited for. This is a backward
-analysis: at each point, how far each register is pinned on every path to the next release.
+its results have fed a store. This is a backward analysis: at each point, how far each register is
+pinned on every path to the next release. Loads ahead of an awaited wgmma are left to the clocks.
 """
 
-import math
 from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -13,7 +12,7 @@ from typing import Literal
 from fencepost.machine.control_flow import predecessors_of
 from fencepost.ptx.effects import Effect, is_a, spaces_of
 from fencepost.ptx.operands import reads, writes
-from fencepost.ptx.syntax import Immediate, Instruction
+from fencepost.ptx.syntax import Instruction
 from fencepost.ptx.value_graph import ValueGraph
 
 Pinning = Literal["none", "store", "awaited"]
@@ -27,15 +26,13 @@ class _Ahead:
     """What happens on every path from here to the next release."""
 
     pinned: dict[str, int] = field(default_factory=dict)
-    commits: float = math.inf
-    """A wgmma is waited for if it comes before this many more commits."""
     waits: frozenset[str] = frozenset()
-    """Of `wait::ld` and `wait::st`, and `wgmma` if one is issued and waited for."""
+    """Of `wait::ld` and `wait::st`."""
 
     def meet(self, other: "_Ahead") -> "_Ahead":
         both = self.pinned.keys() & other.pinned.keys()
         pinned = {name: min(self.pinned[name], other.pinned[name]) for name in both}
-        return _Ahead(pinned, max(self.commits, other.commits), self.waits & other.waits)
+        return _Ahead(pinned, self.waits & other.waits)
 
 
 def find_pinning(graph: ValueGraph, used: Container[int]) -> dict[int, Pinning]:
@@ -68,7 +65,7 @@ def find_pinning(graph: ValueGraph, used: Container[int]) -> dict[int, Pinning]:
 
 
 def _level_of_load(load: Instruction, needed: list[str], ahead: _Ahead) -> int:
-    if ("wait::ld" if load.opcode == "tcgen05" else "wgmma") in ahead.waits:
+    if load.opcode == "tcgen05" and "wait::ld" in ahead.waits:
         return _AWAITED
     return min((ahead.pinned.get(name, _NONE) for name in needed), default=_AWAITED)
 
@@ -84,15 +81,6 @@ def _step_back(instruction: Instruction, effect: Effect, ahead: _Ahead) -> None:
         level = max(level, _AWAITED if is_awaited else _STORE)
     elif is_a(instruction, "tcgen05", "wait::ld", "wait::st"):
         ahead.waits |= {instruction.modifiers[0]}
-    elif instruction.opcode == "wgmma":
-        match instruction.modifiers[:1], instruction.operands:
-            case ("wait_group",), (Immediate(pending),):
-                ahead.commits = min(ahead.commits, pending + 1)
-            case ("commit_group",), _:
-                ahead.commits = max(ahead.commits - 1, 0)
-            case ("mma_async",), _ if ahead.commits == 0:
-                level = _AWAITED
-                ahead.waits |= {"wgmma"}
     if level:
         for register in reads(instruction):
             pinned[register.name] = max(level, pinned.get(register.name, _NONE))
