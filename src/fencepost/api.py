@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fencepost import engine
 from fencepost.findings.model import LaunchResult
@@ -24,6 +24,9 @@ from fencepost.options import Options, load_options
 from fencepost.render.progress import announce_compilation, progress_bar
 from fencepost.render.report import Report
 from fencepost.render.safety import printable_lines
+
+if TYPE_CHECKING:
+    from fencepost.render.advice import Advice
 
 __all__ = ["Device", "InputError", "Report", "check", "check_files", "check_launch", "device"]
 
@@ -90,6 +93,28 @@ def check_files(paths: Iterable[Path], given: Mapping[str, object], options: Opt
             with _going_on(each.file, report):
                 result = _keep(result_of(), each.launch, report, each.invented)
                 sys.stderr.write(printable_lines(result.printed))
+    except KeyboardInterrupt:
+        report.interrupted = True
+    return report
+
+
+def study_files(paths: Iterable[Path], given: Mapping[str, object], options: Options) -> "Advice":
+    """Checks as `check_files` does, then studies each kernel's fences over all its launches."""
+    from fencepost.analysis.fences.study import study_kernel
+    from fencepost.analysis.fences.trials import run_and_restore
+    from fencepost.render.advice import Advice
+
+    report = Advice(options)
+    files = [file for path in paths for file in find_inputs(path)]
+    kernels: dict[tuple[str, str], dict[Launch, LaunchResult]] = {}
+    announce_compilation()
+    try:
+        for file, launch, invented in _described(files, given, options, report):
+            with _going_on(file, report):
+                result = _keep(run_and_restore(launch, options.settings), launch, report, invented)
+                kernels.setdefault((launch.assembly.text, launch.kernel), {})[launch] = result
+        for results in kernels.values():
+            report.studies.append(study_kernel(results, options.settings, options))
     except KeyboardInterrupt:
         report.interrupted = True
     return report

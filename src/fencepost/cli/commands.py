@@ -54,6 +54,17 @@ Jobs = Annotated[str | None, _option("N", "Use N cores, for a large grid or many
 Arch = Annotated[str | None, _option("ARCH", "The GPU, such as sm_90a or B200.", "--arch")]
 NvccFlags = Annotated[list[str] | None, _option("FLAGS", "For compiling a .cu file. Repeatable.")]
 Kernel = Annotated[str | None, _option("NAME", "The kernel's name, or a part of it.")]
+Grid = Annotated[str | None, _option("X[,Y,Z]", "In CTAs. One cluster by default.")]
+Block = Annotated[str | None, _option("X[,Y,Z]", "By default .reqntid, else .maxntid.")]
+Cluster = Annotated[str | None, _option("X[,Y,Z]", "By default .reqnctapercluster.")]
+Smem = Annotated[str | None, _option("BYTES", "Dynamic shared memory.")]
+Arg = Annotated[
+    list[str] | None,
+    _option("INDEX=VALUE", "An argument, counted from 0: a number, or @FILE.npy. Repeatable."),
+]
+Paths = Annotated[
+    list[Path], typer.Argument(metavar="PATH", help="A .ptx, .cu or launch file, or a folder.")
+]
 
 
 def _show_version(asked: bool) -> None:
@@ -75,18 +86,13 @@ def _root(
 
 @app.command(epilog=_STATUS)
 def check(
-    paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH", help="A .ptx, .cu or launch file, or a folder.")
-    ],
+    paths: Paths,
     kernel: Kernel = None,
-    grid: Annotated[str | None, _option("X[,Y,Z]", "In CTAs. One cluster by default.")] = None,
-    block: Annotated[str | None, _option("X[,Y,Z]", "By default .reqntid, else .maxntid.")] = None,
-    cluster: Annotated[str | None, _option("X[,Y,Z]", "By default .reqnctapercluster.")] = None,
-    smem: Annotated[str | None, _option("BYTES", "Dynamic shared memory.")] = None,
-    arg: Annotated[
-        list[str] | None,
-        _option("INDEX=VALUE", "An argument, counted from 0: a number, or @FILE.npy. Repeatable."),
-    ] = None,
+    grid: Grid = None,
+    block: Block = None,
+    cluster: Cluster = None,
+    smem: Smem = None,
+    arg: Arg = None,
     arch: Arch = None,
     nvcc_flags: NvccFlags = None,
     format: Format = None,
@@ -128,6 +134,56 @@ def check(
     prepare_output(options)
     launch = {"kernel": kernel, "grid": grid, "block": block, "cluster": cluster, "smem": smem}
     report = check_files(paths, launch | {"args": _arguments(arg or [])}, options)
+    conclude(report, options, sys.stdout)
+
+
+@app.command(epilog=_STATUS)
+def fences(
+    paths: Paths,
+    patch: Annotated[Path | None, _option("OUT", "Write the repaired assembly here.")] = None,
+    kernel: Kernel = None,
+    grid: Grid = None,
+    block: Block = None,
+    cluster: Cluster = None,
+    smem: Smem = None,
+    arg: Arg = None,
+    arch: Arch = None,
+    nvcc_flags: NvccFlags = None,
+    format: Format = None,
+    output: Output = None,
+    fail_on: FailOn = None,
+    strict: Strict = None,
+    strict_rule: StrictRule = None,
+    sms: Sms = None,
+    schedules: Schedules = None,
+    max_steps: MaxSteps = None,
+    jobs: Jobs = None,
+) -> None:
+    """Say what repairs a faulty kernel, or which fences and waits a clean one needs."""
+    from fencepost.api import study_files
+    from fencepost.cli.output import conclude, prepare_output
+    from fencepost.cli.patch import protect_inputs, write_patch
+    from fencepost.options import load_options
+
+    options = load_options(
+        format=format,
+        output=output,
+        fail_on=fail_on,
+        strict=strict,
+        strict_rule=strict_rule or None,
+        sms=sms,
+        schedules=schedules,
+        max_steps=max_steps,
+        jobs=jobs,
+        arch=arch,
+        nvcc_flags=nvcc_flags or None,
+    )
+    protect_inputs(paths, patch, options.output)
+    prepare_output(options)
+    launch = {"kernel": kernel, "grid": grid, "block": block, "cluster": cluster, "smem": smem}
+    report = study_files(paths, launch | {"args": _arguments(arg or [])}, options)
+    if patch:
+        write_patch(report, patch, options)
     conclude(report, options, sys.stdout)
 
 

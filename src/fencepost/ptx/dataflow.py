@@ -7,7 +7,7 @@ operand of a synchronization, a copy or a descriptor.
 from collections.abc import Iterable
 from functools import cached_property
 
-from fencepost.machine.control_flow import control_dependences, reachable
+from fencepost.machine.control_flow import control_dependences, predecessors_of, reachable
 from fencepost.ptx.effects import Effect, is_a, is_poll, spaces_of, steering_operands
 from fencepost.ptx.flow import EXITS, Body
 from fencepost.ptx.memory_flow import MemoryFlow
@@ -19,6 +19,8 @@ from fencepost.ptx.value_graph import ValueGraph
 _STRONG = frozenset(("relaxed", "acquire", "volatile", "mmio"))
 _TIMERS = ("%clock", "%globaltimer", "%pm")
 _PLACEMENT = ("%smid", "%warpid")
+_PER_THREAD = ("%tid", "%lane", "%warpid", *_TIMERS)
+_PER_THREAD_OPCODES = ("elect", "activemask", "atom", "ldmatrix", "mbarrier", "tcgen05", "wmma")
 
 
 class Dataflow:
@@ -63,6 +65,18 @@ class Dataflow:
             for number, instruction in enumerate(graph.instructions)
             if number in self._steering and self._is_schedule_limit(number, instruction)
         ]
+
+    def divergent(self) -> list[Instruction]:
+        """Those that some threads of a CTA may reach and others not, whatever their guards."""
+        instructions = self.graph.instructions
+        sources = (
+            number
+            for number, each in enumerate(instructions)
+            if each.opcode in _PER_THREAD_OPCODES
+            or any(type(o) is Special and o.name.startswith(_PER_THREAD) for o in each.operands)
+        )
+        varying = reachable(predecessors_of(self._with_control), sources)
+        return [each for n, each in enumerate(instructions) if self._block_node(n) in varying]
 
     def pinning(self, load: Instruction) -> Pinning:
         """For a load from shared or tensor memory: the weakest over all paths to a release."""

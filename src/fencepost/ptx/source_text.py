@@ -9,7 +9,7 @@ from fencepost.ptx.limits import MAX_FILE_CHARACTERS
 from fencepost.ptx.tokens import STRING
 
 # Source code that the file embeds is as good as a comment.
-_COMMENT_OR_STRING = re.compile(
+COMMENT_OR_STRING = re.compile(
     rf"//[^\n]*|/\*[\s\S]*?(?:\*/|\Z)|\.source_begin\s[\s\S]*?(?:\.source_end|\Z)|{STRING}"
 )
 # cuobjdump puts a title, a rule and some settings before each image, and names archive members.
@@ -29,7 +29,7 @@ def module_texts(assembly: Assembly) -> Iterator[tuple[str, int]]:
             f"{assembly.name}:1: a binary, not PTX; get that with `cuobjdump -ptx` or `nvcc -ptx`"
         )
     text = text.removeprefix("\ufeff").rstrip("\0").replace("\r\n", "\n").replace("\r", "\n")
-    text = _COMMENT_OR_STRING.sub(_blank_comment, text)
+    text = COMMENT_OR_STRING.sub(_blank_comment, text)
     start, line = 0, 1
     for banner in _BANNER.finditer(text) if "Fatbin " in text else ():
         if module := text[start : banner.start()].rstrip():

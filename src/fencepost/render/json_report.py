@@ -13,16 +13,20 @@ Json = dict[str, object]
 
 
 def render_json(summary: Summary) -> str:
+    return json.dumps(summary_json(summary), indent=2) + "\n"
+
+
+def summary_json(summary: Summary) -> Json:
     gaps: list[Json] = [
         {
             "message": gap.message,
-            "sites": _sites(gap.sites),
+            "sites": sites_json(gap.sites),
             "kernel": gap.origin.kernel,
             "assembly": gap.origin.assembly,
         }
         for gap in summary.gaps
     ]
-    document = {
+    return {
         "verdict": summary.verdict,
         "exit_status": summary.exit_status,
         "findings": [_finding(each) for each in summary.findings],
@@ -35,7 +39,6 @@ def render_json(summary: Summary) -> str:
         "gpu": summary.gpu and {"arch": summary.gpu[0], "sms": summary.gpu[1]},
         "kernels": [_kernel(each) for each in summary.kernels],
     }
-    return json.dumps(document, indent=2) + "\n"
 
 
 def _finding(finding: ReportedFinding) -> Json:
@@ -44,8 +47,8 @@ def _finding(finding: ReportedFinding) -> Json:
         "rule": finding.rule,
         "level": finding.level,
         "message": finding.message,
-        "sites": _sites(finding.sites),
-        "ordered_by": [_alone(site) for site in finding.ordered_by],
+        "sites": sites_json(finding.sites),
+        "ordered_by": [site_json(site) for site in finding.ordered_by],
         "fix": finding.fix or " ".join(rule.fix.split()),
         "isa": rule.citation,
         "kernel": finding.origin.kernel,
@@ -56,15 +59,15 @@ def _finding(finding: ReportedFinding) -> Json:
     } | ({"reason": finding.suppression.reason} if finding.suppression else {})
 
 
-def _sites(sites: Sequence[Site]) -> list[Json]:
+def sites_json(sites: Sequence[Site]) -> list[Json]:
     return [
         (asdict(shown) if shown else {}) | asdict(site)
         for site, shown in zip(sites, focus(sites), strict=True)
     ]
 
 
-def _alone(site: Site) -> Json:
-    return _sites([site])[0]
+def site_json(site: Site) -> Json:
+    return sites_json([site])[0]
 
 
 def _kernel(kernel: KernelSummary) -> Json:
@@ -73,9 +76,9 @@ def _kernel(kernel: KernelSummary) -> Json:
         "every_schedule": not coverage.schedule_limits,
         "any_input_data": not coverage.data_limits,
         "schedules": coverage.schedules,
-        "schedule_limits": [_alone(site) for site in coverage.schedule_limits],
-        "data_limits": [_alone(site) for site in coverage.data_limits],
-        "never_ran": [_alone(site) for site in coverage.never_ran],
+        "schedule_limits": [site_json(site) for site in coverage.schedule_limits],
+        "data_limits": [site_json(site) for site in coverage.data_limits],
+        "never_ran": [site_json(site) for site in coverage.never_ran],
     }
     return {
         "name": kernel.name,

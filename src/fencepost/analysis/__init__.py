@@ -1,0 +1,1 @@
+"""Questions about a kernel that go beyond whether it is right."""

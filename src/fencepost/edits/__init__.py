@@ -1,0 +1,1 @@
+"""Changes to a kernel's synchronization, in terms that all instruction sets share."""
