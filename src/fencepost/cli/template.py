@@ -3,10 +3,11 @@
 import json
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fencepost import engine
+from fencepost.findings.focus import LIBRARY_ROOT
 from fencepost.findings.model import SourceLine
 from fencepost.launch import fields, scalars
 from fencepost.launch.build import choose_kernels, must_be_given
@@ -15,10 +16,11 @@ from fencepost.launch.files import as_text, read_bytes, write_text
 from fencepost.launch.inputs import VERSION, VERSION_KEY
 from fencepost.launch.model import Assembly, Dim3, Parameter, Signature
 from fencepost.launch.tensor_map import ENCODING
+from fencepost.launch.tensor_map_fields import REQUIRED_KEYS
 from fencepost.ptx.calls import inline_calls
 from fencepost.ptx.operands import reads, writes
 from fencepost.ptx.parser import parse
-from fencepost.ptx.syntax import Address, Instruction, Symbol
+from fencepost.ptx.syntax import Address, Immediate, Instruction, Operand, Register, Symbol
 from fencepost.render.places import label
 from fencepost.render.safety import source_text
 
@@ -27,11 +29,13 @@ _DEFAULTS = {
     "data": "optional: it only reaches results, and null invents a value",
     "unused": "never used",
 }
+_TENSOR_MAP = "tensor_map"
+_Addresses = dict[str, Symbol | None]
 
 
 @dataclass
 class _Field:
-    """A part of a parameter that the kernel loads."""
+    """A part of a parameter that the kernel loads, or that a tensor copy names."""
 
     type: str
     user: Instruction
@@ -94,7 +98,8 @@ def _blanks(assembly: Assembly, signature: Signature) -> dict[str, object]:
 
 def _argument(parameter: Parameter, loaded: dict[int, _Field], assembly: str) -> tuple[str, object]:
     def use(field: _Field) -> str:
-        place = (*field.user.source, SourceLine(assembly, field.user.line))[0]
+        own = (frame for frame in field.user.source if not LIBRARY_ROOT.match(frame.file))
+        place = (*own, *field.user.source, SourceLine(assembly, field.user.line))[0]
         return f"used at {label(place)}  {source_text(place, assembly).strip()}".rstrip()
 
     first_use = [use(field) for field in loaded.values()][:1]
@@ -102,24 +107,28 @@ def _argument(parameter: Parameter, loaded: dict[int, _Field], assembly: str) ->
         return "; ".join([_DEFAULTS[parameter.role], *first_use]), None
     if parameter.type in scalars.TYPES:
         return "; ".join(["needed", *first_use]), None
-    if not loaded and parameter.size == ENCODING.size:
-        return "needed", {"tensor_map": dict.fromkeys(("data_type", "box_dim", "swizzle"))}
+    if parameter.size == ENCODING.size and all(f.type == _TENSOR_MAP for f in loaded.values()):
+        return "; ".join(["needed", *first_use]), _blank(_TENSOR_MAP)
     members: dict[str, object] = {}
     for offset, field in sorted(loaded.items()):
-        members |= {f"{fields.COMMENT} {offset}": use(field), str(offset): {field.type: None}}
+        members |= {f"{fields.COMMENT} {offset}": use(field), str(offset): _blank(field.type)}
     note = (
         'needed, by byte offset. Write "pointer" for a field that is an address, '
-        'and add {"tensor_map": ...} at the offset of each tensor map'
+        'and add {"tensor_map": ...} at the offset of any tensor map that is not listed'
     )
     return note, {"struct": members} if members else None
 
 
+def _blank(type: str) -> dict[str, object]:
+    return {type: dict.fromkeys(REQUIRED_KEYS) if type == _TENSOR_MAP else None}
+
+
 def _loaded_fields(assembly: Assembly, kernel: str) -> list[dict[int, _Field]]:
-    """For each parameter, what `ld.param` reads of it, by offset."""
+    """For each parameter, what the kernel reads of it, by offset."""
     module = parse(assembly)
     function = inline_calls(module, module.functions[kernel])
     loaded: dict[str, dict[int, _Field]] = {each.name: {} for each in function.parameters}
-    addresses: dict[str, Symbol] = {}
+    addresses: _Addresses = {}
     unused: dict[str, _Field] = {}
     for instruction in function.body:
         if not isinstance(instruction, Instruction):
@@ -127,17 +136,35 @@ def _loaded_fields(assembly: Assembly, kernel: str) -> list[dict[int, _Field]]:
         for register in reads(instruction):
             if field := unused.pop(register.name, None):
                 field.user = instruction
-        source = instruction.operands[1] if instruction.operands[1:] else None
-        if instruction.opcode == "mov" and isinstance(source, Symbol):
-            addresses |= {register.name: source for register in writes(instruction)}
-        if instruction.opcode == "ld" and isinstance(source, Address) and source.base:
-            base = (
-                source.base if isinstance(source.base, Symbol) else addresses.get(source.base.name)
-            )
-            scalar = instruction.mnemonic.rpartition(".")[2]
-            if base and base.name in loaded and scalar in scalars.TYPES:
+        scalar = instruction.mnemonic.rpartition(".")[2]
+        for operand in instruction.operands:
+            place = _place(operand, addresses) if isinstance(operand, Address) else None
+            if not place or place.name not in loaded:
+                continue
+            if "tensor" in instruction.modifiers:
+                loaded[place.name].setdefault(place.offset, _Field(_TENSOR_MAP, instruction))
+            elif instruction.opcode == "ld" and scalar in scalars.TYPES:
                 for position, register in enumerate(writes(instruction)):
-                    offset = base.offset + source.offset + position * scalars.size_of(scalar)
+                    offset = place.offset + position * scalars.size_of(scalar)
                     field = _Field(scalar, instruction)
-                    unused[register.name] = loaded[base.name].setdefault(offset, field)
+                    unused[register.name] = loaded[place.name].setdefault(offset, field)
+        computed = _computed_place(instruction, addresses)
+        addresses |= {register.name: computed for register in writes(instruction)}
     return list(loaded.values())
+
+
+def _computed_place(instruction: Instruction, addresses: _Addresses) -> Symbol | None:
+    match instruction.opcode, instruction.operands[1:]:
+        case "mov" | "cvt" | "cvta", (source,):
+            return _place(source, addresses)
+        case "add", (source, Immediate(int(step))):
+            return _place(source, addresses, step)
+    return None
+
+
+def _place(operand: Operand | None, addresses: _Addresses, offset: int = 0) -> Symbol | None:
+    """The variable that an operand points into, and how far."""
+    if isinstance(operand, Address):
+        return _place(operand.base, addresses, operand.offset)
+    base = addresses.get(operand.name) if isinstance(operand, Register) else operand
+    return replace(base, offset=base.offset + offset) if isinstance(base, Symbol) else None

@@ -9,6 +9,7 @@ from fencepost.launch import fields
 from fencepost.launch.errors import InputError
 from fencepost.launch.tensor_map import ELEMENT_BITS, FILLS, INTERLEAVES, SWIZZLES, TensorMap
 
+REQUIRED_KEYS = ("data_type", "box_dim", "swizzle")
 _KEYS = (*TensorMap.__dataclass_fields__, "tensor_rank", "l2_promotion")
 _KEY_ALIASES = {"tensor_data_type": "data_type", "type": "data_type", "box": "box_dim"}
 _ENUMERATION = re.compile(r"(?i)cu_tensor_map_(data_type|interleave|swizzle|float_oob_fill)_")
@@ -23,10 +24,15 @@ _TYPE_ALIASES = {
 _SPAN_ALIASES = {"0": "none", "16": "16b", "32": "32b", "64": "64b", "128": "128b"}
 
 
+def missing_keys(value: object) -> list[str]:
+    given = fields.table(value, _KEYS, _KEY_ALIASES)
+    return [key for key in REQUIRED_KEYS if key not in given]
+
+
 def read_tensor_map(value: object, locate: Callable[[object], int]) -> TensorMap:
     """Without an address and sizes, the map describes a very large tensor of invented data."""
     given = fields.table(value, _KEYS, _KEY_ALIASES)
-    if missing := [key for key in ("data_type", "box_dim", "swizzle") if key not in given]:
+    if missing := missing_keys(value):
         raise InputError(f"the tensor map needs {' and '.join(missing)}")
     if "global_address" in given and "global_dim" not in given:
         raise InputError("a tensor map with a global_address needs global_dim")

@@ -13,7 +13,8 @@ from fencepost.launch.description import Description
 from fencepost.launch.errors import InputError
 from fencepost.launch.files import inside
 from fencepost.launch.model import INVENTED_BYTES, Buffer, Parameter
-from fencepost.launch.tensor_map_fields import read_tensor_map
+from fencepost.launch.tensor_map import ENCODING
+from fencepost.launch.tensor_map_fields import missing_keys, read_tensor_map
 
 POINTER_BYTES = 8
 # Buffers lie this far apart, so that a wild address never lands in a neighbour.
@@ -31,7 +32,7 @@ class Encoder:
         self._addresses: dict[str, int] = {}
         self.buffers: list[Buffer] = []
         self.blanks: list[str] = []
-        """The fields of structs that were left null."""
+        """The fields of structs and tensor maps that were left null."""
 
         declared = {}
         for name, value in description.buffers.items():
@@ -119,6 +120,9 @@ class Encoder:
         (kind, content), *others = given.items()
         if others or kind == "offset":
             raise InputError(f"expected one kind of value, not {' and '.join(given)}")
+        if kind == "tensor_map" and (missing := missing_keys(content)):
+            self.blanks += [f"{name}, {key}" for key in missing]
+            return bytes(ENCODING.size)
         if kind == "tensor_map":
             return read_tensor_map(content, lambda base: self._base(base, name)).encode()
         if kind == "struct":
