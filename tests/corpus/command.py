@@ -28,23 +28,27 @@ def cutlass_flags(**defines):
 class Outcome:
     status: int
     out: str
-    findings: list
+    report: dict
+
+    @property
+    def findings(self):
+        return self.report["findings"]
 
     @property
     def rules(self):
         return {finding["rule"] for finding in self.findings}
 
 
-def check(path, *options):
-    done = _fencepost("check", "--format", "json", *options, path)
-    return Outcome(done.returncode, "", json.loads(done.stdout)["findings"])
+def check(path):
+    done = _fencepost("check", "--format", "json", path)
+    return Outcome(done.returncode, "", json.loads(done.stdout))
 
 
-def run(program, arch, flags, *options):
-    arguments = "--format", "json", "--arch", arch, "--nvcc-flags", shlex.join(flags), *options
+def run(program, arch, flags):
+    arguments = "--format", "json", "--arch", arch, "--nvcc-flags", shlex.join(flags)
     done = _fencepost("run", *arguments, PROGRAMS / program)
     report = json.loads(done.stderr[done.stderr.index("{") :])
-    return Outcome(done.returncode, done.stdout, report["findings"])
+    return Outcome(done.returncode, done.stdout, report)
 
 
 def _fencepost(*arguments):

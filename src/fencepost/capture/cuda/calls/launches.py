@@ -38,7 +38,7 @@ class _Configuration:
             if kind == _COOPERATIVE:
                 configuration.cooperative = bool(x)
             elif kind == _PROGRAMMATIC:
-                configuration.may_start_early = bool(x)
+                configuration.may_start_early = bool(x) and runtime.gpu.capability >= (9, 0)
             elif kind == _CLUSTER and (x or y or z):
                 configuration.cluster = x, y, z
         return configuration
