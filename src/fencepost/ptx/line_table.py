@@ -1,24 +1,19 @@
 """Turns `.file` and `.loc` directives into stacks of source lines."""
 
-import re
-
 from fencepost.findings.model import SourceLine
+from fencepost.findings.source_files import source_files
 from fencepost.ptx.limits import MAX_CALL_DEPTH
 
 Stack = tuple[SourceLine, ...]
 
-_TEXT = r'"((?:[^"\\\n]|\\.)*+)"'
-# LLVM may give the directory and the name separately.
-FILE = re.compile(rf"\.file\s+(\d{{1,10}})\s+{_TEXT}(?:[ \t]+{_TEXT})?(?:\s*,\s*\d+)*", re.ASCII)
 _POSITION = r"(\d{1,10}\s+\d{1,10}\s+\d+)"
 LOC = rf"\.loc\s+{_POSITION}(?:\s*,\s*function_name[^,\n]*,\s*inlined_at\s+{_POSITION})?"
-_ESCAPE = re.compile(rb'\\([0-3][0-7]{2}|[\\"])')
 
 
 class LineTable:
     def __init__(self, text: str) -> None:
         # Compilers put `.file` after the functions that refer to it.
-        self._files = {int(number): _path(*parts) for number, *parts in FILE.findall(text)}
+        self._files = source_files(text)
         self._stacks: dict[str, Stack] = {}
         self._lines: dict[str, Stack] = {}
 
@@ -40,9 +35,3 @@ class LineTable:
             known = line and number in self._files
             self._lines[position] = (SourceLine(self._files[number], line),) if known else ()
         return self._lines[position]
-
-
-def _path(*parts: str) -> str:
-    escaped = "/".join(filter(None, parts)).encode(errors="replace")
-    raw = _ESCAPE.sub(lambda m: m[1] if len(m[1]) == 1 else bytes([int(m[1], 8)]), escaped)
-    return raw.decode(errors="replace")

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from functools import partial
 
+from fencepost.findings.source_files import FILE
 from fencepost.launch.errors import InputError
 from fencepost.launch.model import Assembly, Dim3
 from fencepost.ptx.declarations import (
@@ -16,7 +17,7 @@ from fencepost.ptx.declarations import (
 from fencepost.ptx.expressions import literal
 from fencepost.ptx.function_body import BodyParser, LabelError
 from fencepost.ptx.initializers import Initializers
-from fencepost.ptx.line_table import FILE, LineTable
+from fencepost.ptx.line_table import LineTable
 from fencepost.ptx.scopes import Scope, UniqueNames
 from fencepost.ptx.source_text import module_texts
 from fencepost.ptx.syntax import Function, Module, Variable
