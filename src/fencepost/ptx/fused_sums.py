@@ -26,6 +26,6 @@ def fused_sums(instructions: Iterable[Instruction]) -> set[str]:
             results = {register.name for register in writes(instruction)}
             if sources & (exchanged if opcode == "fma" else sums):
                 sums |= results
-            elif opcode == "mov" and sources & exchanged:
+            elif opcode in ("mov", "cvt") and sources & exchanged:
                 exchanged |= results
     return sums
