@@ -89,7 +89,8 @@ def test_an_inconclusive_report_claims_no_coverage_and_fails_an_assertion():
 def test_a_fault_of_the_compiler_names_the_release_that_fixes_it(version, advised):
     faulty = report(replace(FAULT, rule="proxy-fence-missing-cp-async"))
     faulty.triton_version = version
-    assert ("upgrade to 3.7.1" in str(faulty)) == advised
+    for format in RENDERERS:
+        assert ("upgrade to 3.7.1" in faulty.render(format)) == advised
 
 
 def test_sites_inside_one_library_call_are_told_apart():

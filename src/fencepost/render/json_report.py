@@ -8,6 +8,7 @@ from fencepost.findings.focus import focus
 from fencepost.findings.model import Site
 from fencepost.findings.rules import catalogue
 from fencepost.findings.summary import KernelSummary, ReportedFinding, Summary
+from fencepost.render.text import upgrade_advice
 
 Json = dict[str, object]
 
@@ -29,10 +30,10 @@ def summary_json(summary: Summary) -> Json:
     return {
         "verdict": summary.verdict,
         "exit_status": summary.exit_status,
-        "findings": [_finding(each) for each in summary.findings],
+        "findings": [_finding(each, summary) for each in summary.findings],
         "not_checked": gaps + [{"message": reason, "sites": []} for reason in summary.shortfalls],
         "hidden": summary.hidden,
-        "suppressed": [_finding(each) for each in summary.suppressed],
+        "suppressed": [_finding(each, summary) for each in summary.suppressed],
         "unused_suppressions": [asdict(each) for each in summary.unused_suppressions],
         "launches": summary.launches,
         "too_large": summary.too_large,
@@ -41,7 +42,7 @@ def summary_json(summary: Summary) -> Json:
     }
 
 
-def _finding(finding: ReportedFinding) -> Json:
+def _finding(finding: ReportedFinding, summary: Summary) -> Json:
     rule = catalogue()[finding.rule]
     return {
         "rule": finding.rule,
@@ -50,7 +51,8 @@ def _finding(finding: ReportedFinding) -> Json:
         "sites": sites_json(finding.sites),
         "ordered_by": [site_json(site) for site in finding.ordered_by],
         "fix": finding.fix or " ".join(rule.fix.split()),
-        "isa": rule.citation,
+        "note": upgrade_advice(finding, summary),
+        "isa": rule.citation(finding.origin.target),
         "kernel": finding.origin.kernel,
         "assembly": finding.origin.assembly,
         "other_assemblies": finding.other_assemblies,

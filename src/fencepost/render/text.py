@@ -48,16 +48,13 @@ def finding_lines(finding: ReportedFinding, summary: Summary) -> Iterator[str]:
         steps = mentions_of(finding.ordered_by, origin.assembly, beside=finding.sites)
         yield f"  ordered by: {' -> '.join(steps)}"
     yield f"  fix: {finding.fix or ' '.join(rule.fix.split())}"
-    if _triton_may_be_at_fault(finding, rule.triton_fixed_in, summary.triton_version):
-        yield (
-            f"  note: Triton before {rule.triton_fixed_in} can cause this in a correct kernel. "
-            f"If it compiled this one, upgrade to {rule.triton_fixed_in} or later"
-        )
+    if advice := upgrade_advice(finding, summary):
+        yield f"  note: {advice}"
     if finding.other_assemblies:
         yield f"  also in: {listing(finding.other_assemblies)}"
     times = "Once" if finding.count == 1 else f"{finding.count:,} times"
     launches = _launches(finding.launches, origin)
-    yield f"  {rule.citation}. {times} in {launches}."
+    yield f"  {rule.citation(origin.target)}. {times} in {launches}."
     yield f"  More: fencepost explain {rule.name}"
 
 
@@ -150,12 +147,21 @@ def _kernel(kernel: KernelSummary) -> Iterator[str]:
         yield f"  never ran: {mentions(coverage.never_ran)}"
 
 
-def _triton_may_be_at_fault(finding: ReportedFinding, fixed_in: str, in_use: str) -> bool:
+def upgrade_advice(finding: ReportedFinding, summary: Summary) -> str | None:
+    """If a Triton that is known to make this fault may have compiled the kernel."""
+
     def release(version: str) -> list[int]:
         return [int(number) for number in re.findall(r"\d+", version)[:3]]
 
     from_python = any(line.file.endswith(".py") for site in finding.sites for line in site.source)
-    return from_python and finding.level == "error" and release(in_use) < release(fixed_in)
+    fixed_in = catalogue()[finding.rule].triton_fixed_in
+    is_older = release(summary.triton_version) < release(fixed_in)
+    if not (from_python and finding.level == "error" and is_older):
+        return None
+    return (
+        f"Triton before {fixed_in} can cause this in a correct kernel. "
+        f"If it compiled this one, upgrade to {fixed_in} or later"
+    )
 
 
 def mentions_of(sites: Sequence[Site], assembly: str, beside: Sequence[Site] = ()) -> list[str]:
