@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import groupby
 
 from fencepost.edits.model import Edit, Editor, Edits, Role
-from fencepost.findings.model import Site
+from fencepost.findings.model import Finding, Site
 from fencepost.machine.control_flow import predecessors_of, reachable
 
 MAX_PLACEMENTS = 8
@@ -42,7 +42,7 @@ class Routes:
         alike = [n for n in there if self.statements[n].site.instruction.split(".")[:2] == family]
         return alike or there
 
-    def copies(self, sites: Iterable[Site], role: Role) -> list[int]:
+    def _copies(self, sites: Iterable[Site], role: Role) -> list[int]:
         """The statements with this role that come from the same source as one of the sites."""
         lines = {site.asm_line for site in sites}
         found = {n: self.statements[n].site for n in self._having(role)}
@@ -55,7 +55,7 @@ class Routes:
         ends = {*self._having(Role.SIGNALS), *stops}
         return sorted(ends & reachable(self._successors, self._after(starts), ends))
 
-    def last_waits(self, starts: Iterable[int], stops: Iterable[int] = ()) -> list[int]:
+    def _last_waits(self, starts: Iterable[int], stops: Iterable[int]) -> list[int]:
         ends = {*self._having(Role.WAITS), *stops}
         before = (p for n in starts for p in self._predecessors[n])
         return sorted(ends & reachable(self._predecessors, before, ends))
@@ -77,13 +77,29 @@ class Routes:
         ends = {n for n in targets if self.frequency(n)}
         choices = []
         for target in sorted(ends & reachable(self._successors, starts, ends)):
-            spots = filter(allowed, self._spots(self._cuts(starts, target), early))
+            spots = self._spots(filter(allowed, self._cuts(starts, target)), target, early)
             if ranked := sorted(spots, key=self.frequency)[:MAX_PLACEMENTS]:
                 choices.append(ranked)
         return [
             tuple(dict.fromkeys(ranked[min(rank, len(ranked) - 1)] for ranked in choices))
             for rank in range(max(map(len, choices), default=0))
         ]
+
+    def before_signal(self, own: list[int], others: list[int], finding: Finding) -> list[Placement]:
+        """Between some accesses of a finding, and the signals that hand them to the others."""
+        on_path = self._copies(finding.ordered_by, Role.SIGNALS)
+        return self.cheapest_first(
+            self.between(own, on_path), self.between(own, self.next_signals(own, others))
+        )
+
+    def after_wait(self, own: list[int], others: list[int], finding: Finding) -> list[Placement]:
+        """Between some accesses of a finding, and the waits by which they learn of the others."""
+        on_path = self._copies(finding.ordered_by[-1:], Role.WAITS)
+        return self.cheapest_first(
+            self.between(self._last_waits(own, others), own, early=True),
+            self.between(on_path, own, early=True),
+            [tuple(own)],
+        )
 
     def cheapest_first(self, *placements: Iterable[Placement]) -> list[Placement]:
         distinct = dict.fromkeys(each for group in placements for each in group)
@@ -131,14 +147,14 @@ class Routes:
                 yield node
             pending = list(self._successors[node])
 
-    def _spots(self, cuts: Iterable[int], early: bool) -> list[int]:
+    def _spots(self, cuts: Iterable[int], target: int, early: bool) -> list[int]:
         """One for each stretch of a block with no synchronization in it, the preferred first."""
         spots = []
         for _, block in groupby(cuts, self._blocks.__getitem__):
             for stretch in self._stretches(list(block), early):
                 free = [n for n in stretch if not self.statements[n].role & Role.JOINED]
                 # A line of source is easier to find by an instruction that does something.
-                telling = [n for n in free if self.statements[n].role] or free
+                telling = [n for n in free if self.statements[n].role or n == target] or free
                 spots += telling[:1] if early else telling[-1:]
         return spots if early else spots[::-1]
 

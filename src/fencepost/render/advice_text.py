@@ -60,7 +60,7 @@ def _repair(study: Study, title: str, repair: Repair) -> Iterator[str]:
         yield from _place(sites, beside, study.assembly.name)
     for rule, finding in {each.rule: each for each in reversed(repair.unblessed)}.items():
         yield f"  not blessed by the letter of the ISA: {finding.message}"
-        yield f"    --strict would report {rule}. {catalogue()[rule].citation}."
+        yield f"    --strict would report {rule}. {catalogue()[rule].citation()}."
     for finding in repair.remaining:
         yield f"  it leaves {_finding(finding, study.assembly.name)}"
     schedules = "every schedule" if repair.covers_every_schedule else "only the schedules tried"

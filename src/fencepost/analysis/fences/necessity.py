@@ -56,7 +56,7 @@ def judge(
 
     def verdict(removal: Removal, others: Edits) -> Need:
         statements = tuple(edit.statement for edit in removal.edits)
-        count = executions.get(statements[-1].site.asm_line, 0)
+        count = max(executions.get(each.site.asm_line, 0) for each in statements)
         if not count:
             return Need(statements, count, "never ran")
         trial = trials.run(others + removal.edits)
@@ -68,7 +68,8 @@ def judge(
             reason = f"without it, {doubt}"
         return Need(statements, count, "not judged" if reason else "not needed", reason=reason)
 
-    needs = {removal: verdict(removal, ()) for removal in editor.removals()}
+    removals = sorted(editor.removals(), key=lambda removal: removal.edits[0].statement.start)
+    needs = {removal: verdict(removal, ()) for removal in removals}
     # Two may each make the other unnecessary. The one that runs more often goes.
     advice: Edits = ()
     for removal in sorted(needs, key=lambda removal: -needs[removal].executions):

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from fencepost.edits.model import Dial, Edit, Editor, Remedy, Removal, Role, Statement
+from fencepost.edits.pairing import split_barriers
 from fencepost.edits.routes import Routes
 from fencepost.findings.model import Finding
 from fencepost.launch.model import Launch
+from fencepost.machine.control_flow import reachable
 from fencepost.ptx.edits.barriers import Barriers
 from fencepost.ptx.edits.remedies import UNFINISHED, Remedies
 from fencepost.ptx.edits.statements import read_statements
@@ -61,21 +63,26 @@ class PtxEditor(Editor):
         return dials_of(text)
 
     def removals(self) -> Iterator[Removal]:
-        arrivals: list[Edit] = []
-        for statement in self.statements:
+        arrivals, waits = list[int](), list[int]()
+        for n, statement in enumerate(self.statements):
             text, removed = statement.text, Edit(statement, "instead", "")
-            if text.startswith("barrier.cluster.arrive"):
-                arrivals.append(removed)
-            elif text.startswith("barrier.cluster.wait"):
-                yield Removal((*arrivals, removed))
-                arrivals = []
+            if text.startswith("barrier.cluster"):
+                (waits if statement.role == Role.WAITS else arrivals).append(n)
             elif poll := _POLL.fullmatch(text):
                 yield Removal((replace(removed, text=f"setp.eq.u32 {poll[1]}, 0, 0;"),))
+            elif text.startswith("bar.warp.sync") and self._precedes_aligned(n):
+                yield Removal((removed,), "it may bring lanes together for an .aligned instruction")
             elif _is_removable(statement):
                 reasons = (why for start, why in _UNJUDGED.items() if re.match(start, text))
                 yield Removal((removed,), next(reasons, ""))
-        if arrivals:
-            yield Removal(tuple(arrivals))
+        yield from map(Removal, split_barriers(self, arrivals, waits))
+
+    def _precedes_aligned(self, start: int) -> bool:
+        """The executor brings diverged lanes together by itself, which a GPU need not do."""
+        mnemonics = [statement.site.instruction for statement in self.statements]
+        others = {n for n, mnemonic in enumerate(mnemonics) if mnemonic == "bar.warp.sync"}
+        ahead = reachable(self.successors, self.successors[start], others)
+        return any(".aligned" in mnemonics[n] for n in ahead)
 
 
 def _is_removable(statement: Statement) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
-from fencepost.edits.model import Edit, Edits, Remedy, Role
+from fencepost.edits.model import Edit, Edits, Remedy
 from fencepost.edits.routes import Placement, Routes
 from fencepost.findings.model import Finding
 from fencepost.ptx.edits.barriers import Barriers, Span
@@ -24,6 +24,7 @@ _UNORDERED = (
     "mbarrier-clobbered",
     "mbarrier-arrival-phase",
     "mbarrier-parity-alias",
+    "mbarrier-tx-mismatch",
     "setmaxnreg-misuse",
 )
 _ADDRESS = re.compile(r"\[([^,\]]+)")
@@ -34,7 +35,10 @@ class Remedies:
         self._finding, self._routes, self._barriers = finding, routes, barriers
         self._earlier, self._later = (routes.at(finding.sites[n]) for n in (0, -1))
         # Of two accesses that nothing orders, either may be the one that was meant to be first.
-        self._spans: list[Span] = [(self._earlier, self._later), (self._later, self._earlier)]
+        orders = (self._earlier, self._later), (self._later, self._earlier)
+        self._spans: list[Span] = [*orders]
+        # In another role, a barrier lets the one thread that signals speak for the rest.
+        self._spans += [(own, routes.next_signals(own, others)) for own, others in orders]
 
     def __iter__(self) -> Iterator[Remedy]:
         if self._finding.rule.startswith("proxy-fence-missing"):
@@ -81,23 +85,11 @@ class Remedies:
     ) -> Iterator[Edits]:
         return (self._routes.insert(placement, texts, purpose) for placement in placements)
 
-    def _before_signal(self, earlier: list[int] | None = None) -> list[Placement]:
-        routes, earlier = self._routes, earlier or self._earlier
-        others = self._later if earlier is self._earlier else self._earlier
-        on_path = routes.copies(self._finding.ordered_by, Role.SIGNALS)
-        first_signals = routes.next_signals(earlier, others)
-        return routes.cheapest_first(
-            routes.between(earlier, on_path), routes.between(earlier, first_signals)
-        )
+    def _before_signal(self) -> list[Placement]:
+        return self._routes.before_signal(self._earlier, self._later, self._finding)
 
     def _after_wait(self) -> list[Placement]:
-        routes, later = self._routes, self._later
-        on_path = routes.copies(self._finding.ordered_by[-1:], Role.WAITS)
-        return routes.cheapest_first(
-            routes.between(routes.last_waits(later, self._earlier), later, early=True),
-            routes.between(on_path, later, early=True),
-            [tuple(later)],
-        )
+        return self._routes.after_wait(self._later, self._earlier, self._finding)
 
     def _proxy_fences(self, side: str) -> Iterator[tuple[str, str]]:
         """With their purpose, the narrowest first."""
@@ -151,7 +143,8 @@ class Remedies:
     def _waits(self) -> Iterator[Edits]:
         routes = self._routes
         for own, others, wait in self._ways_to_wait():
-            release, use = self._before_signal(own), routes.between(own, others)
+            release = routes.before_signal(own, others, self._finding)
+            use = routes.between(own, others)
             # A ring keeps copies in flight across signals, but none leaves a tcgen05.ld so.
             is_prompt = wait[0].startswith("tcgen05")
             placements = [*release, *use] if is_prompt else routes.cheapest_first(use, release)
@@ -161,7 +154,8 @@ class Remedies:
         yield from self._waits()
         yield from self._barriers.of_many_warps(self._spans)
         for own, others, wait in self._ways_to_wait():
-            yield from self._barriers.of_many_warps([(own, others)], wait)
+            spans: list[Span] = [(own, others), (own, self._routes.next_signals(own, others))]
+            yield from self._barriers.of_many_warps(spans, wait)
 
     def _on_both_sides(self, release: str, acquire: str) -> Iterator[Edits]:
         for releasing in self._each(self._before_signal()[:3], [release]):
