@@ -3,11 +3,13 @@
 import math
 
 import torch
+import triton
 from torch import Tensor
 
 from fencepost.kernels.attention_tiles import HEAD_DIM, TILE_ROWS
 
 CAPABILITIES = ((10, 0), (10, 3))
+OLDEST_TRITON = (3, 9)
 # The kernel counts rows, tiles and the elements of one tile in 32 bits.
 ROW_LIMIT = 2**31 - 2**16
 HEAD_LIMIT = 2**31 // (TILE_ROWS.value * HEAD_DIM.value)
@@ -37,12 +39,19 @@ def check_tensors(
         raise ValueError(f"q's {q.shape[-2]} heads must be a multiple of k's {k.shape[-2]}")
     if scale is not None and not math.isfinite(scale):
         raise ValueError(f"softmax_scale must be finite, not {scale}")
-    major, minor = capability = torch.cuda.get_device_capability(q.device)
+    if reason := why_unavailable(q.device):
+        raise ValueError(reason)
+
+
+def why_unavailable(device: torch.device | None = None) -> str | None:
+    major, minor = capability = torch.cuda.get_device_capability(device)
     if capability not in CAPABILITIES:
-        raise ValueError(
-            "attention needs a Blackwell GPU with tensor memory (sm_100a or sm_103a), "
-            f"and this one is sm_{major}{minor}"
+        return f"attention needs a Blackwell GPU, sm_100a or sm_103a, and this is sm_{major}{minor}"
+    if tuple(map(int, triton.__version__.split(".")[:2])) < OLDEST_TRITON:
+        return "attention needs Triton {}.{}, and this is {}".format(
+            *OLDEST_TRITON, triton.__version__
         )
+    return None
 
 
 def check_offsets(query_offsets: Tensor, key_offsets: Tensor, q: Tensor) -> None:

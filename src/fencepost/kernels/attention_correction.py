@@ -23,7 +23,7 @@ from fencepost.kernels.attention_tiles import (
     next_tile,
 )
 
-# Triton numbers its own barriers from 0, one for each role.
+# Among the role's 128 threads, on barrier 15. Triton's own barriers are numbered up from 0.
 VOTE = gl.constexpr("""{
     .reg .pred decays;
     setp.neu.f32 decays, $1, 1.0;

@@ -76,18 +76,16 @@ def _attend(
     *outer, rows, heads, _ = q.shape
     out = q.new_empty(q.shape)
     lse = q.new_empty((*outer, heads, rows), dtype=torch.float32)
-    if q.numel() == 0 or k.numel() == 0:
+    batch = len(q) if query_offsets is None else len(query_offsets) - 1
+    if 0 in (batch, q.numel(), k.numel()):
         return out.zero_(), lse.fill_(-math.inf)
     scale = HEAD_DIM.value**-0.5 if scale is None else float(scale)
     # The kernel scales after it has masked and taken the maximum, which needs a positive scale.
     if scale <= 0:
         q, scale = (-q, -scale) if scale else (q * 0, 1.0)
-    batch = len(q) if query_offsets is None else len(query_offsets) - 1
-    # Packed sequences may have fewer tiles. A cluster that gets none leaves at once.
-    most_tiles = batch * heads * -(-rows // TILE_ROWS.value)
-    sms = torch.cuda.get_device_properties(q.device).multi_processor_count
+    clusters, run = _schedule(q, k, batch, causal)
     with torch.cuda.device(q.device):
-        attention_kernel[(min(most_tiles, max(sms // CTAS.value, 1)),)](
+        attention_kernel[(clusters,)](
             _describe(q, TILE_ROWS.value, SPLIT_ROWS),
             _describe(k, BLOCK_KEYS.value, SPLIT_ROWS),
             _describe(v, BLOCK_KEYS.value, SPLIT_FEATURES),
@@ -101,11 +99,25 @@ def _attend(
             heads,
             heads // k.shape[-2],
             int(bool(causal)),
+            run,
             scale * math.log2(math.e),
             num_warps=4,
             num_ctas=CTAS.value,
         )
     return out, lse
+
+
+def _schedule(q: Tensor, k: Tensor, batch: int, causal: bool) -> tuple[int, int]:
+    """How many clusters to launch, and how many consecutive tiles each takes at a time."""
+    rows, heads, _ = q.shape[-3:]
+    whole_tiles = -(-rows // TILE_ROWS.value)
+    # For packed sequences this is an upper bound. A cluster that gets no tile leaves at once.
+    tiles = heads * (whole_tiles * batch if q.dim() == 4 else whole_tiles + batch - 1)
+    sms = torch.cuda.get_device_properties(q.device).multi_processor_count
+    clusters = min(tiles, max(sms // CTAS.value, 1))
+    # Runs of two even out long and short tiles, but only coarsen the split of equal ones.
+    are_uneven = causal and whole_tiles > 1 and k.shape[-3] < 2 * rows
+    return clusters, 2 if are_uneven and tiles > clusters else 1
 
 
 def _describe(tensor: Tensor, block_rows: int, split: list[list[int]]) -> Any:

@@ -10,8 +10,6 @@ from fencepost.kernels.attention_tiles import HEAD_DIM, TILE_ROWS, Problem, Tile
 
 # The columns of O that are handled at a time. Rounded, they make one cache line.
 STRIP = gl.constexpr(64)
-# Eight neighbouring lanes store a line.
-LINES = gl.constexpr(gl.BlockedLayout([1, 8], [4, 8], [4, 1], [1, 0], cga_layout=[[1, 0]]))
 
 
 class Output(NamedTuple):
@@ -22,9 +20,15 @@ class Output(NamedTuple):
     staging: gl.shared_memory_descriptor
 
 
+@gluon.constexpr_function
+def line_layout() -> gl.BlockedLayout:
+    """Eight neighbouring lanes store a line, and each CTA stores its own rows."""
+    return gl.BlockedLayout([1, 8], [4, 8], [4, 1], [1, 0], cga_layout=[[1, 0]])
+
+
 @gluon.jit
 def allocate_staging(DTYPE: gl.constexpr) -> gl.shared_memory_descriptor:
-    LAYOUT: gl.constexpr = gl.NVMMASharedLayout(128, 16, cga_layout=LINES.cga_layout)
+    LAYOUT: gl.constexpr = gl.NVMMASharedLayout(128, 16, cga_layout=line_layout().cga_layout)
     return gl.allocate_shared_memory(DTYPE, [TILE_ROWS, STRIP], LAYOUT)
 
 
@@ -33,6 +37,7 @@ def store_strip(
     output: Output, problem: Problem, tile: Tile, first: gl.tensor, strip: gl.tensor
 ) -> None:
     """A thread has a row, so the strip passes through shared memory to be stored in whole lines."""
+    LINES: gl.constexpr = line_layout()
     output.staging.store(strip)
     origin = tile.query_origin.to(gl.int64)
     if problem.queries.offsets is None:
@@ -45,7 +50,7 @@ def store_strip(
 
 @gluon.jit
 def store_zeros(output: Output, problem: Problem, tile: Tile) -> None:
-    zeros = gl.zeros([TILE_ROWS, STRIP], output.o.dtype.element_ty, LINES)
+    zeros = gl.zeros([TILE_ROWS, STRIP], output.o.dtype.element_ty, line_layout())
     for first in range(0, HEAD_DIM, STRIP):
         store_strip(output, problem, tile, first, zeros)
 

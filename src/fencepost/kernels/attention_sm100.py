@@ -160,14 +160,14 @@ def multiply(problem: Problem, pipeline: Pipeline) -> None:
 
 
 # No length, head count or mask is specialized on, so none of them compiles a new kernel.
-@gluon.jit(do_not_specialize=range(5, 13))
+@gluon.jit(do_not_specialize=range(5, 14))
 def attention_kernel(
     q: tma.tensor_descriptor, k: tma.tensor_descriptor, v: tma.tensor_descriptor,
     out: gl.tensor, lse: gl.tensor,
     query_offsets: gl.tensor | None, query_rows: gl.tensor,
     key_offsets: gl.tensor | None, key_rows: gl.tensor,
-    batch: gl.tensor, heads: gl.tensor, heads_per_key: gl.tensor, causal: gl.tensor,
-    scale: gl.tensor,
+    batch: gl.tensor, heads: gl.tensor, heads_per_key: gl.tensor,
+    causal: gl.tensor, run: gl.tensor, scale: gl.tensor,
 ) -> None:  # fmt: skip
     problem = Problem(
         Sequences(query_offsets, query_rows),
@@ -176,6 +176,7 @@ def attention_kernel(
         heads,
         heads_per_key,
         causal,
+        run,
     )
     pipeline = allocate_pipeline(q, k, v)
     output = Output(out, lse, allocate_staging(q.dtype))

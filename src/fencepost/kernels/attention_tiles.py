@@ -35,6 +35,8 @@ class Problem(NamedTuple):
     heads_per_key: gl.tensor
     causal: gl.tensor
     """0 or 1."""
+    run: gl.tensor
+    """How many consecutive tiles a cluster takes at a time: 1 or 2."""
 
 
 class Tile(NamedTuple):
@@ -82,7 +84,8 @@ def find_tile(problem: Problem, sequence: gl.tensor, index: gl.tensor, turn: gl.
     query_origin, queries = span(problem.queries, gl.minimum(sequence, last))
     key_origin, keys = span(problem.keys, gl.minimum(sequence, last))
 
-    # A head's tiles run together, to share its keys in L2: last, first, last but one, second...
+    # A head's tiles run together, to share its keys in L2. They go last, first, last but one,
+    # second, and so on, so that under a causal mask every run of two has the same work.
     tiles = gl.maximum(tiles, 1)
     head, place = index // tiles, index % tiles
     tiles_after = gl.where(place % 2 == 0, place // 2, tiles - 1 - place // 2)
@@ -98,15 +101,14 @@ def find_tile(problem: Problem, sequence: gl.tensor, index: gl.tensor, turn: gl.
 @gluon.jit
 def first_tile(problem: Problem) -> Tile:
     zero = gl.to_tensor(0)
-    return find_tile(problem, zero, gl.program_id(0) << problem.causal, zero)
+    return find_tile(problem, zero, gl.program_id(0) * problem.run, zero)
 
 
 @gluon.jit
 def next_tile(problem: Problem, tile: Tile) -> Tile:
-    """Causal tiles are dealt in twos: a long one and a short one always add up to the same."""
-    clusters = gl.num_programs(0)
-    causal_stride = gl.where(tile.turn % 2 == 0, 1, 2 * clusters - 1)
-    stride = gl.where(problem.causal == 1, causal_stride, clusters)
+    """After the last of its run, a cluster passes over the runs of all the others."""
+    ends_run = (problem.run == 1) | (tile.turn % 2 == 1)
+    stride = 1 + gl.where(ends_run, (gl.num_programs(0) - 1) * problem.run, 0)
     return find_tile(problem, tile.sequence, tile.index + stride, tile.turn + 1)
 
 
