@@ -34,6 +34,7 @@ def _integer(operation: str, old: Vector, given: Vector) -> Vector:
         "xor": lambda: old ^ given,
         "exch": lambda: given,
         "add": lambda: old + given,
+        "sub": lambda: old - given,
         "inc": lambda: select(old >= given, 0, old + 1),
         "dec": lambda: select((old == 0) | (old > given), given, old - 1),
         "min": lambda: minimum(old, given),

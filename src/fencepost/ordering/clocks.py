@@ -42,7 +42,7 @@ SELF_FENCED = 4  # by a proxy fence in the agent's own warp
 TENSOR_RELEASED = 5  # by the first of tensor memory's two fences
 HALFWAY = 6  # a warp has fenced the barriers that it initialized; a copy has read its source
 MAP_RELEASED = 7  # by a fence that covers only tensor maps
-AWAITED = 8  # before a matrix product that has been waited for
+AWAITED = 8  # before a matrix product or a tensor-memory store that has been waited for
 SHARED_RELEASED = 9  # by a fence that covers only shared memory
 READS_RELEASED = 10  # by a proxy fence that covers only the warp's own reads of shared memory
 # This also follows edges that are good for finished reads but not for writes.

@@ -11,7 +11,7 @@ from fencepost.machine.control_flow import control_dependences, predecessors_of,
 from fencepost.ptx.effects import Effect, is_a, is_poll, spaces_of, steering_operands
 from fencepost.ptx.flow import EXITS, Body
 from fencepost.ptx.memory_flow import MemoryFlow
-from fencepost.ptx.pinning import Pinning, find_pinning
+from fencepost.ptx.pinning import Pinning, awaits_stores, find_pinning, releases
 from fencepost.ptx.retries import find_retries
 from fencepost.ptx.syntax import Instruction, Special, Variable
 from fencepost.ptx.value_graph import ValueGraph
@@ -82,6 +82,10 @@ class Dataflow:
         """For a load from shared or tensor memory: the weakest over all paths to a release."""
         return self._pinning.get(self.graph.numbers[load], "awaited")
 
+    def feeds_awaited_store(self, load: Instruction) -> bool:
+        """Whether the next `tcgen05.wait::st` covers a store of all that it loaded."""
+        return self._pinning_by_stores.get(self.graph.numbers[load]) == "awaited"
+
     @property
     def graph(self) -> ValueGraph:
         return self._linked[0]
@@ -118,7 +122,11 @@ class Dataflow:
 
     @cached_property
     def _pinning(self) -> dict[int, Pinning]:
-        return find_pinning(self.graph, self._used)
+        return find_pinning(self.graph, self._used, releases)
+
+    @cached_property
+    def _pinning_by_stores(self) -> dict[int, Pinning]:
+        return find_pinning(self.graph, self._used, awaits_stores)
 
     def _is_schedule_limit(self, number: int, instruction: Instruction) -> bool:
         effect = self.graph.effects[number]

@@ -5,7 +5,7 @@ its results have fed a store. This is a backward analysis: at each point, how fa
 pinned on every path to the next release. Loads ahead of an awaited wgmma are left to the clocks.
 """
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -35,8 +35,10 @@ class _Ahead:
         return _Ahead(pinned, self.waits & other.waits)
 
 
-def find_pinning(graph: ValueGraph, used: Container[int]) -> dict[int, Pinning]:
-    """For each load that can be followed by a release. Results not in `used` need no pinning."""
+def find_pinning(
+    graph: ValueGraph, used: Container[int], is_deadline: Callable[[Instruction, Effect], bool]
+) -> dict[int, Pinning]:
+    """For each load that a deadline can follow. Results not in `used` need no pinning."""
     blocks = graph.blocks
     predecessors = predecessors_of([block.successors for block in blocks])
     entering: dict[int, _Ahead] = {}  # without the blocks that lead to no release
@@ -54,7 +56,7 @@ def find_pinning(graph: ValueGraph, used: Container[int]) -> dict[int, Pinning]:
                 if ahead and effect is Effect.LOAD:
                     needed = [name for name, node in graph.loaded[number].items() if node in used]
                     levels[number] = _NAMES[_level_of_load(instruction, needed, ahead)]
-                if effect is not Effect.NONE and _releases(instruction, effect):
+                if effect is not Effect.NONE and is_deadline(instruction, effect):
                     ahead = _Ahead()
                 if ahead:
                     _step_back(instruction, effect, ahead)
@@ -86,7 +88,11 @@ def _step_back(instruction: Instruction, effect: Effect, ahead: _Ahead) -> None:
             pinned[register.name] = max(level, pinned.get(register.name, _NONE))
 
 
-def _releases(instruction: Instruction, effect: Effect) -> bool:
+def awaits_stores(instruction: Instruction, effect: Effect) -> bool:
+    return is_a(instruction, "tcgen05", "wait::st")
+
+
+def releases(instruction: Instruction, effect: Effect) -> bool:
     opcode, modifiers = instruction.opcode, instruction.modifiers
     if opcode in ("bar", "barrier"):
         return "warp" not in modifiers and "wait" not in modifiers

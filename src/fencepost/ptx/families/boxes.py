@@ -109,6 +109,7 @@ def _move(
         return
     if region.is_dependent:
         check_dependency(warp, site, region)
+    warp.run.access.incoming = tile if how == STORE else 0
     touch(warp.run.access, region, address - region.start, size, lane)
     data = region.data + address - region.start
     if how == LOAD:

@@ -12,6 +12,7 @@ from fencepost.native.primitives import copy_bytes
 from fencepost.native.vector import Vector, maximum, minimum, select
 from fencepost.ordering.actor import retire, tick
 from fencepost.ordering.clocks import (
+    AWAITED,
     EXECUTED,
     HALFWAY,
     TENSOR_ACQUIRED,
@@ -121,6 +122,8 @@ def _move(warp: PtxWarp, op: Move, lanes: int) -> int:
 @native
 def _wait(warp: PtxWarp, op: Wait, lanes: int) -> int:
     slot = warp.tensor_stores if op.for_stores else warp.tensor_loads
+    if op.for_stores and warp.tensor_loads:
+        advance(warp.actor.clock, AWAITED, warp.tensor_loads, warp.actor.time)
     if slot:
         retire(warp.actor, ALL_LANES, op.site, slot, warp.actor.time)
         tick(warp.actor)

@@ -12,6 +12,7 @@ from fencepost.machine.memory import (
     address_of,
     find_range,
     generic_start,
+    region_at,
 )
 from fencepost.machine.op import NEXT, Op
 from fencepost.machine.state import Warp
@@ -19,10 +20,10 @@ from fencepost.native.arena import allocate
 from fencepost.native.function import inline, native
 from fencepost.native.memory import I32s, Struct, U32s, sizeof, view
 from fencepost.native.primitives import copy_bytes, lowest_bit
-from fencepost.ordering.access import Region, begin
+from fencepost.ordering.access import NO_CTA, Region, begin
 from fencepost.ordering.actor import tick
 from fencepost.ordering.clocks import EXECUTED, MAP_RELEASED, VISIBLE, knows, lift
-from fencepost.ordering.records import LANE_BITS, MANY_LANES, MAP, READS, WRITES
+from fencepost.ordering.records import LANE_BITS, MAP, READS, SOME_LANE, WRITES
 from fencepost.ordering.shadow import last_write, touch
 from fencepost.ptx.decoding import Decoding, UnsupportedError, decodes, integer_of
 from fencepost.ptx.families.completions import begin_async, queues_of, slot_or_new
@@ -153,7 +154,7 @@ def _access(warp: Warp, site: int, where: Place, lanes: int, kind: int) -> int:
     if not region:
         return 0
     begin(warp.run.access, warp.actor, warp.cluster.mail, site, kind, lanes)
-    viewer = MANY_LANES if lanes & (lanes - 1) else lane
+    viewer = SOME_LANE if lanes & (lanes - 1) else lane  # a whole warp makes just one copy
     touch(warp.run.access, region, _offset(region, address), MAP_BYTES, viewer)
     return region.data + _offset(region, address)
 
@@ -195,8 +196,11 @@ def _acquire(warp: Warp, op: MapOp, lanes: int) -> int:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
         address = address_of(warp, op.map, lane)
-        region = find_range(warp, op.site, lane, address, MAP_BYTES, 1, GENERIC)
-        version = _version(warp, region, address) if region else 0
+        region = region_at(warp, address)
+        # A fence is no access: CUTLASS runs it on a null pointer in warps that have no map.
+        if not region or _offset(region, address) > region.size - MAP_BYTES or region.cta != NO_CTA:
+            continue
+        version = _version(warp, region, address)
         entry = view(Acquisition, cta.acquired_maps)
         while entry and not (entry.map == address and entry.warp == actor.warp):
             entry = entry.next

@@ -145,4 +145,8 @@ class PtxConflict(Conflict[PtxScene]):
         else:
             was_issued = name == "tcgen05.ld" and relation & holds.IS_HALFWAY
             level = _BY_PINNING[self._pinning()] if was_issued else "error"
+            ptx = self.scene.ptx
+            is_stored = was_issued and relation & holds.IS_AWAITED
+            if is_stored and ptx.dataflow.feeds_awaited_store(ptx.instructions[self.earlier]):
+                level = "strict"  # by the time of this release, if not of an earlier one
             yield wording.tensor_wait_missing(name, self.where(self.earlier)), level
