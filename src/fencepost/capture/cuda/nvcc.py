@@ -7,10 +7,12 @@ import os
 import re
 import sys
 import tempfile
+import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from fencepost.capture.cuda.tools import find_tool, run_tool
+from fencepost.launch import fields
 from fencepost.launch.architectures import Architecture
 from fencepost.native.objects import cache_folder
 
@@ -56,12 +58,17 @@ def _compile(source: Path, flags: list[str]) -> Path:
 
     if sys.stderr.isatty():
         print(f"fencepost: compiling {source.name} with nvcc", file=sys.stderr)
-    output.parent.mkdir(parents=True, exist_ok=True)
+    with fields.about(output.parent):
+        output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=output.parent) as folder:
         draft, rule = Path(folder, output.name), Path(folder, "rule")
+        started = time.time()
         run_tool("nvcc", *command, "-o", draft, "-MD", "-MT", "output", "-MF", rule)
         draft.replace(output)
-        manifest.write_text(json.dumps(_digests([*_prerequisites(rule), str(output)])))
+        inputs = _prerequisites(rule)
+        # A file that was saved during the build may not be the one that nvcc read.
+        if all(Path(file).stat().st_mtime < started for file in inputs):
+            manifest.write_text(json.dumps(_digests([*inputs, str(output)])))
     return output
 
 

@@ -104,3 +104,4 @@ def started(
         except BaseException:
             child.kill()
             raise
+        ours.close()  # or a program in the middle of a call would wait for ever

@@ -45,7 +45,8 @@ def run_cuda_program(
             command = [str(binary), *argv[1:]]
             channel, child = stack.enter_context(started(command, environment, shared_file))
         process = Process(channel, exports)
-        memory = Memory(shared_file, process)
+        with fields.about("reserving addresses for the GPU's memory"):
+            memory = Memory(shared_file, process)
         runtime = Runtime(path.stem, linkage.version, gpu, sms, on_launch, process, memory)
         with contextlib.suppress(ConnectionError):
             while True:
