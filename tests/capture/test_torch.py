@@ -207,6 +207,14 @@ def test_products_with_a_wider_result(launches):
     assert wide.is_cuda and wide.tolist() == [[771, 771]] * 2
 
 
+def test_layer_norm_sums_gradients_in_float32(launches):
+    norm = torch.nn.LayerNorm(2, device="cuda", dtype=torch.bfloat16)
+    result = norm(torch.tensor([[-1, 1]] * 16384, device="cuda", dtype=torch.bfloat16))
+    result.sum().backward()
+    assert result.is_cuda and result.dtype == torch.bfloat16
+    assert norm.weight.grad.tolist() == [-16384, 16384]
+
+
 def test_compile_is_eager_and_says_so(launches, capsys):
     assert torch.compile(fullgraph=True)(abs) is abs
     assert "torch.compile" in capsys.readouterr().err

@@ -1,4 +1,4 @@
-"""Operators that PyTorch implements only for CUDA, and that libraries use around their kernels."""
+"""Operators that libraries use around their kernels, and that PyTorch has differently on a CPU."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,6 +19,13 @@ def _product_as(
     wide = torch.promote_types(dtype, torch.float32)
     result = product(*(matrix.to(wide) for matrix in matrices), **scales).to(dtype)
     return result if out is None else out.resize_as_(result).copy_(result)
+
+
+def layer_norm(input: Tensor, normalized_shape: Any, **options: Any) -> Tensor:
+    """The CPU sums a 16-bit weight's gradient in 16 bits, too coarsely to serve as a reference."""
+    wide = torch.promote_types(input.dtype, torch.float32)
+    options = {name: x.to(wide) if isinstance(x, Tensor) else x for name, x in options.items()}
+    return torch.layer_norm(input.to(wide), normalized_shape, **options).to(input.dtype)
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 from fencepost.capture.patching import do_nothing, replaced
 from fencepost.capture.torch_cuda import GPU, require_only_gpu
 from fencepost.capture.torch_memory import note_address_taken
+from fencepost.capture.torch_operators import layer_norm
 
 HOST = torch.device("cpu")
 Place = torch.device | None
@@ -132,6 +133,9 @@ HANDLERS: dict[object, Function] = {
     Tensor.type_as: lambda tensor, other: _to(tensor, other),
     Tensor.pin_memory: lambda tensor, device=None: _placed(tensor.clone(), HOST),
     Tensor.data_ptr: _data_ptr,
+    torch.nn.functional.layer_norm: lambda x, *args, **kwargs: _placed(
+        layer_norm(x, *args, **kwargs), _place(x)
+    ),
     # These only describe a device.
     torch.device: torch.device,
     torch._C._nn._parse_to: torch._C._nn._parse_to,
