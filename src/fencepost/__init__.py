@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fencepost.api import Device, InputError, Report, check, device
+    from fencepost.api import Device, InputError, Report, check, device, profile
 
-__all__ = ["Device", "InputError", "Report", "check", "device"]
+__all__ = ["Device", "InputError", "Report", "check", "device", "profile"]
 
 
 def __getattr__(name: str) -> object:

@@ -26,9 +26,20 @@ from fencepost.render.report import Report
 from fencepost.render.safety import printable_lines
 
 if TYPE_CHECKING:
+    from fencepost.analysis.profile.model import Profile
     from fencepost.render.advice import Advice
+    from fencepost.render.profiles import Profiles
 
-__all__ = ["Device", "InputError", "Report", "check", "check_files", "check_launch", "device"]
+__all__ = [
+    "Device",
+    "InputError",
+    "Report",
+    "check",
+    "check_files",
+    "check_launch",
+    "device",
+    "profile",
+]
 
 Shape = int | Sequence[int] | str
 
@@ -118,6 +129,50 @@ def study_files(paths: Iterable[Path], given: Mapping[str, object], options: Opt
     except KeyboardInterrupt:
         report.interrupted = True
     return report
+
+
+def profile(
+    path: str | os.PathLike[str],
+    *,
+    kernel: str | None = None,
+    grid: Shape | None = None,
+    block: Shape | None = None,
+    cluster: Shape | None = None,
+    smem: int | None = None,
+    args: Mapping[int, object] | Sequence[object] | None = None,
+    **options: object,
+) -> "Profile":
+    """Counts what one launch does, as `fencepost profile` does. Takes what `check` takes."""
+    launch = {"kernel": kernel, "grid": grid, "block": block, "cluster": cluster, "smem": smem}
+    return profile_files([Path(path)], launch | {"args": args}, load_options(**options)).profiles[0]
+
+
+def profile_files(paths: list[Path], given: Mapping[str, object], options: Options) -> "Profiles":
+    """Each path must describe one launch."""
+    from fencepost.analysis.profile.launches import profile_launch
+    from fencepost.render.profiles import Profiles
+
+    report = Profiles(options)
+    chosen = [_only_launch(path, given, options) for path in paths]
+    announce_compilation()
+    for file, launch, invented in chosen:
+        with fields.about(file), progress_bar(launch.kernel) as progress:
+            report.profiles.append(profile_launch(launch, options.settings, progress))
+        _keep(report.profiles[-1].result, launch, report, invented)
+    return report
+
+
+def _only_launch(path: Path, given: Mapping[str, object], options: Options) -> "_Described":
+    files, refusals = find_inputs(path), Report(options)
+    if len(files) > 1:
+        raise InputError(f"{path}: a profile is of one launch, so name a file, such as {files[0]}")
+    launches = list(_described(files, given, options, refusals))
+    if refusals.rejected:
+        raise InputError("\n".join(refusals.rejected))
+    if len(launches) > 1:
+        names = ", ".join(each.launch.kernel for each in launches)
+        raise InputError(f"{path}: a profile is of one kernel. Choose with --kernel from: {names}")
+    return launches[0]
 
 
 class _Described(NamedTuple):

@@ -51,6 +51,7 @@ MaxSteps = Annotated[
     str | None, _option("N", "Give up on a cluster after N warp instructions without progress.")
 ]
 Jobs = Annotated[str | None, _option("N", "Use N cores, for a large grid or many files.")]
+Sample = Annotated[str | None, _option("N", "Check only N clusters of the grid. Never a pass.")]
 Arch = Annotated[str | None, _option("ARCH", "The GPU, such as sm_90a or B200.", "--arch")]
 NvccFlags = Annotated[list[str] | None, _option("FLAGS", "For compiling a .cu file. Repeatable.")]
 Kernel = Annotated[str | None, _option("NAME", "The kernel's name, or a part of it.")]
@@ -104,9 +105,7 @@ def check(
     schedules: Schedules = None,
     max_steps: MaxSteps = None,
     jobs: Jobs = None,
-    sample: Annotated[
-        str | None, _option("N", "Check only N clusters of the grid. Never a pass.")
-    ] = None,
+    sample: Sample = None,
     scheduler: Annotated[
         str | None, _option("ADDRESS", "Check the files on this Dask cluster.")
     ] = None,
@@ -184,6 +183,61 @@ def fences(
     report = study_files(paths, launch | {"args": _arguments(arg or [])}, options)
     if patch:
         write_patch(report, patch, options)
+    conclude(report, options, sys.stdout)
+
+
+@app.command(epilog=_STATUS)
+def profile(
+    first: Annotated[Path, typer.Argument(metavar="FILE", help="Assembly or a launch file.")],
+    second: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="Another, to compare with.")
+    ] = None,
+    html: Annotated[Path | None, _option("FILE", "Write a page with a timeline here.")] = None,
+    kernel: Kernel = None,
+    grid: Grid = None,
+    block: Block = None,
+    cluster: Cluster = None,
+    smem: Smem = None,
+    arg: Arg = None,
+    arch: Arch = None,
+    nvcc_flags: NvccFlags = None,
+    format: Format = None,
+    output: Output = None,
+    fail_on: FailOn = None,
+    strict: Strict = None,
+    strict_rule: StrictRule = None,
+    sms: Sms = None,
+    max_steps: MaxSteps = None,
+    sample: Sample = None,
+) -> None:
+    """Count a kernel's resources, traffic, bank conflicts and stages, or compare two."""
+    from fencepost.api import profile_files
+    from fencepost.cli.output import conclude, prepare_output
+    from fencepost.cli.page import check_page_name, write_page
+    from fencepost.cli.patch import protect_inputs
+    from fencepost.options import load_options
+
+    options = load_options(
+        format=format,
+        output=output,
+        fail_on=fail_on,
+        strict=strict,
+        strict_rule=strict_rule or None,
+        sms=sms,
+        max_steps=max_steps,
+        sample=sample,
+        arch=arch,
+        nvcc_flags=nvcc_flags or None,
+    )
+    paths = [first, second] if second else [first]
+    protect_inputs(paths, None, options.output)
+    if html:
+        check_page_name(html, options.output)
+    prepare_output(options)
+    launch = {"kernel": kernel, "grid": grid, "block": block, "cluster": cluster, "smem": smem}
+    report = profile_files(paths, launch | {"args": _arguments(arg or [])}, options)
+    if html:
+        write_page(report, html)
     conclude(report, options, sys.stdout)
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fencepost import engine
-from fencepost.findings.focus import LIBRARY_ROOT
 from fencepost.findings.model import SourceLine
 from fencepost.launch import fields, scalars
 from fencepost.launch.build import choose_kernels, must_be_given
@@ -21,7 +20,7 @@ from fencepost.ptx.calls import inline_calls
 from fencepost.ptx.operands import reads, writes
 from fencepost.ptx.parser import parse
 from fencepost.ptx.syntax import Address, Immediate, Instruction, Operand, Register, Symbol
-from fencepost.render.places import label
+from fencepost.render.places import label, own_line
 from fencepost.render.safety import source_text
 
 _DEFAULTS = {
@@ -98,8 +97,7 @@ def _blanks(assembly: Assembly, signature: Signature) -> dict[str, object]:
 
 def _argument(parameter: Parameter, loaded: dict[int, _Field], assembly: str) -> tuple[str, object]:
     def use(field: _Field) -> str:
-        own = (frame for frame in field.user.source if not LIBRARY_ROOT.match(frame.file))
-        place = (*own, *field.user.source, SourceLine(assembly, field.user.line))[0]
+        place = own_line(field.user.source, SourceLine(assembly, field.user.line))
         return f"used at {label(place)}  {source_text(place, assembly).strip()}".rstrip()
 
     first_use = [use(field) for field in loaded.values()][:1]

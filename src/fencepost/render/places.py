@@ -9,6 +9,12 @@ from fencepost.findings.model import Site, SourceLine
 from fencepost.render.safety import locate
 
 
+def own_line(source: Sequence[SourceLine], in_assembly: SourceLine) -> SourceLine:
+    """The innermost line that is not in a library, else the innermost of all."""
+    own = (frame for frame in source if not LIBRARY_ROOT.match(frame.file))
+    return (*own, *source, in_assembly)[0]
+
+
 def repository_places(sites: Sequence[Site], assembly: str) -> list[SourceLine]:
     """For each site, a line that CI can annotate: one under the current folder if possible."""
 

@@ -1,0 +1,1 @@
+"""Counts what a launch does, and lays its first CTA out in logical time."""
