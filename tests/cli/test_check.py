@@ -110,7 +110,7 @@ def test_an_unknown_instruction_is_inconclusive(command):
         ("explain fence", "not known"),
         ("init both.ptx", "--kernel"),
         ("init scale.ptx --output below/scale.json", "must lie in its assembly's folder"),
-        ("run --arch gfx1250 script.py", "AMD GPUs are not simulated"),
+        ("run --arch gfx942 script.py", "this AMD GPU is not simulated"),
         ("run --arch 90 fixed.ptx", "fencepost check"),
         ("run exchange.cu", "--arch sm_90a"),
         ("run --arch 90 --no-execute script.py", "needs --save"),

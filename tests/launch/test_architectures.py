@@ -18,7 +18,7 @@ def test_no_two_architectures_share_a_name():
 
 
 @pytest.mark.parametrize(
-    ("spelling", "cause"), [("sm_75", "unknown"), ("", "unknown"), ("gfx1250", "AMD")]
+    ("spelling", "cause"), [("sm_75", "unknown"), ("", "unknown"), ("gfx942", "AMD")]
 )
 def test_others_get_the_choices(spelling, cause):
     with pytest.raises(InputError, match=rf"{cause}.*sm_80 \(A100\)"):

@@ -1,7 +1,8 @@
-"""The simulated GPU that PyTorch and Triton see."""
+"""The simulated GPU that PyTorch, Triton and FlyDSL see."""
 
+import importlib.util
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from fencepost.launch.architectures import Architecture
 from fencepost.launch.errors import InputError
@@ -35,17 +36,33 @@ def simulated_gpu(
         from fencepost.capture.torch_cuda import simulated_cuda_module
         from fencepost.capture.torch_operators import cuda_only_operators
         from fencepost.capture.torch_tensors import simulated_tensors
+
+    with ExitStack() as stack:
+        for context in (
+            simulated_cuda_module(arch, sms),
+            simulated_tensors(),
+            cuda_only_operators(),
+        ):
+            stack.enter_context(context)
+        if arch.is_amd:
+            from fencepost.capture.flydsl import simulated_flydsl
+
+            stack.enter_context(simulated_flydsl(arch, sms, on_launch))
+        if not arch.is_amd or importlib.util.find_spec("triton"):
+            stack.enter_context(_simulated_triton(arch, sms, on_launch, every_config))
+        yield
+
+
+@contextmanager
+def _simulated_triton(
+    arch: Architecture, sms: int, on_launch: Callable[[Launch], None], every_config: bool
+) -> Iterator[None]:
+    with needing_triton():
+        from fencepost.capture.triton_amd import SimulatedAmdDriver
         from fencepost.capture.triton_compiler import checkable_compilation
         from fencepost.capture.triton_driver import SimulatedDriver
         from fencepost.capture.triton_tuning import untimed_tuning
 
-    driver = SimulatedDriver(arch, sms, on_launch)
-    with (
-        simulated_cuda_module(arch, sms),
-        simulated_tensors(),
-        cuda_only_operators(),
-        checkable_compilation(),
-        driver.activated(),
-        untimed_tuning(driver, every_config),
-    ):
+    driver = (SimulatedAmdDriver if arch.is_amd else SimulatedDriver)(arch, sms, on_launch)
+    with checkable_compilation(), driver.activated(), untimed_tuning(driver, every_config):
         yield

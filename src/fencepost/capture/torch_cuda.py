@@ -24,6 +24,7 @@ from fencepost.launch.errors import InputError
 
 GPU = torch.device("cuda", 0)
 CUDA_VERSION = "13.0"
+HIP_VERSION = "7.2.0"
 
 HostGenerator = torch.Generator
 
@@ -132,7 +133,7 @@ def _properties(arch: Architecture, sms: int) -> SimpleNamespace:
         shared_memory_per_multiprocessor=arch.shared_bytes_per_sm,
         is_integrated=0,
         is_multi_gpu_board=0,
-        gcnArchName=arch.product,
+        gcnArchName=arch.name if arch.is_amd else arch.product,
         uuid=uuid.UUID(int=0),
     )
 
@@ -208,12 +209,13 @@ def simulated_cuda_module(arch: Architecture, sms: int) -> Iterator[None]:
     nvtx = dict.fromkeys(
         ("range_push", "range_pop", "range_start", "range_end", "mark"), do_nothing
     )
+    versions = {"cuda": torch.version.cuda or CUDA_VERSION}
     changes: list[tuple[object, dict[str, Any]]] = [
         (torch, top_level),
         (torch.cuda, cuda),
         (torch.cuda.nvtx, nvtx),
         (torch.accelerator, accelerator),
-        (torch.version, {"cuda": torch.version.cuda or CUDA_VERSION}),
+        (torch.version, {"cuda": None, "hip": HIP_VERSION} if arch.is_amd else versions),
     ]
     with ExitStack() as stack:
         for module, attributes in changes:

@@ -1,7 +1,7 @@
 """Turns a Triton kernel's arguments into the bytes of its PTX parameters, as its launcher does."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from fencepost.launch.tensor_map import ELEMENT_BITS, FILLS, SWIZZLES, TensorMap
 # A tuple argument has a tuple of types.
 ArgumentType = str | tuple["ArgumentType", ...]
 Argument = tuple[str, ArgumentType, Any]
+Encoder = Callable[[str, Any, int], bytes]
 
 INTEGER_BYTES = {f"{sign}{bits}": -(-bits // 8) for sign in "iu" for bits in (1, 8, 16, 32, 64)}
 
@@ -35,20 +36,20 @@ def encode_scalar(kind: str, value: Any) -> bytes:
 
 
 def encode_arguments(
-    arguments: Iterable[Argument], tensor_maps: Iterator[dict[str, Any]], memory: LaunchMemory
+    arguments: Iterable[Argument], encoders: Iterator[Encoder | None], memory: LaunchMemory
 ) -> Iterator[bytes]:
-    """`tensor_maps` has what the compiler chose for each descriptor, or nothing without TMA."""
+    """`encoders` has one for each descriptor, or nothing if the GPU cannot use descriptors."""
     for name, kind, value in arguments:
         if isinstance(kind, tuple):
             fields = getattr(value, "_fields", range(len(kind)))
             names = (f"{name}.{field}" for field in fields)
-            yield from encode_arguments(zip(names, kind, value, strict=True), tensor_maps, memory)
+            yield from encode_arguments(zip(names, kind, value, strict=True), encoders, memory)
         elif kind.startswith("*"):
             yield encode_scalar("u64", memory.address_of(name, value))
         elif kind.startswith("tensordesc"):
             address = memory.address_of(name, value.base)
-            if layout := next(tensor_maps, None):
-                yield _tensor_map(name, value, address, layout).encode()
+            if encode := next(encoders, None):
+                yield encode(name, value, address)
             else:
                 yield from _descriptor_without_tma(value, address)
             yield from (encode_scalar("i32", size) for size in value.shape)
@@ -65,7 +66,7 @@ def _descriptor_without_tma(descriptor: Any, address: int) -> Iterator[bytes]:
         yield encode_scalar("i1", descriptor.round_f32_to_tf32)
 
 
-def _tensor_map(name: str, descriptor: Any, address: int, layout: dict[str, Any]) -> TensorMap:
+def tensor_map(name: str, descriptor: Any, address: int, layout: dict[str, Any]) -> TensorMap:
     if layout.get("is_im2col"):
         raise InputError(f"argument {name} is an im2col tensor descriptor, which is not supported")
     data_type = list(ELEMENT_BITS)[TMA_DTYPE_DEVICE_TO_HOST[layout["elem_type"]]]

@@ -22,7 +22,7 @@ from fencepost.capture.patching import do_nothing, replaced
 from fencepost.capture.properties import MAX_THREADS_PER_CTA, REGISTERS_PER_SM, WARP_SIZE
 from fencepost.capture.torch_cuda import GPU
 from fencepost.capture.torch_memory import LaunchMemory
-from fencepost.capture.triton_arguments import encode_arguments, encode_scalar
+from fencepost.capture.triton_arguments import encode_arguments, encode_scalar, tensor_map
 from fencepost.launch.architectures import Architecture
 from fencepost.launch.model import Assembly, Dim3, Launch
 
@@ -75,12 +75,15 @@ class _Utilities:
     def get_device_properties(self, device: int) -> dict[str, int]:
         return dict(self._properties)
 
-    def load_binary(self, name: str, cubin: bytes, shared: int, device: int) -> tuple[object, ...]:
+    def load_binary(self, name: str, binary: bytes, shared: int, device: int) -> tuple[object, ...]:
+        """The driver counts registers and spills afterwards."""
         module = function = object()
-        return module, function, *_registers_and_spills(cubin), MAX_THREADS_PER_CTA
+        return module, function, 0, 0, MAX_THREADS_PER_CTA
 
 
 class SimulatedDriver(CudaDriver):  # type: ignore[misc]
+    language = "ptx"
+
     def __init__(self, arch: Architecture, sms: int, on_launch: Callable[[Launch], None]) -> None:
         self.on_launch = on_launch
         self.launching = threading.RLock()
@@ -109,21 +112,31 @@ class SimulatedDriver(CudaDriver):  # type: ignore[misc]
     def get_empty_cache_for_benchmark(self) -> torch.Tensor:
         return torch.empty(0)
 
+    def registers_and_spills(self, kernel: Any) -> tuple[int, int]:
+        return _registers_and_spills(kernel.kernel)
+
+    def encode_descriptor(
+        self, name: str, descriptor: Any, address: int, layout: dict[str, Any], warps: int
+    ) -> bytes:
+        return tensor_map(name, descriptor, address, layout).encode()
+
     @contextmanager
     def activated(self) -> Iterator[None]:
         loaded: WeakSet[Any] = WeakSet()
         load = CompiledKernel._init_handles
 
-        def load_with_ptx(kernel: Any) -> None:
+        def load_with_assembly(kernel: Any) -> None:
             if kernel.module is None:
                 loaded.add(kernel)
                 load(kernel)
-                kernel.function = _assembly(kernel.asm["ptx"], f"{kernel.name}.ptx")
+                kernel.n_regs, kernel.n_spills = self.registers_and_spills(kernel)
+                name = f"{kernel.name}.{self.language}"
+                kernel.function = _assembly(kernel.asm[self.language], name)
                 kernel._run = partial(_call_kernel, kernel.src, kernel.metadata)
 
         with (
             replaced(triton.runtime.driver, _active=self),
-            replaced(CompiledKernel, _init_handles=load_with_ptx),
+            replaced(CompiledKernel, _init_handles=load_with_assembly),
         ):
             try:
                 yield
@@ -145,7 +158,7 @@ class SimulatedDriver(CudaDriver):  # type: ignore[misc]
             raise RuntimeError(f"Triton Error [CUDA]: invalid argument: grid {grid} > {MAX_GRID}")
         if min(grid) <= 0:
             return
-        scratch_bytes = metadata.global_scratch_size * math.prod(grid)
+        scratch_bytes = (metadata.global_scratch_size or 0) * math.prod(grid)
         if scratch_bytes:
             # Asked only so that a program with no allocator fails as it would on a GPU. What it
             # returns has the CPU's alignment, which is too little for a tensor map.
@@ -153,11 +166,16 @@ class SimulatedDriver(CudaDriver):  # type: ignore[misc]
 
         memory = LaunchMemory()
         typed = zip(map(str, source.signature), source.signature.values(), values, strict=False)
-        tensor_maps = iter(getattr(metadata, "tensordesc_meta", None) or ())
+        encoders = (
+            partial(self.encode_descriptor, layout=layout, warps=metadata.num_warps)
+            if layout
+            else None
+            for layout in getattr(metadata, "tensordesc_meta", None) or ()
+        )
         with torch._C.DisableTorchFunction():
-            arguments = list(encode_arguments(typed, tensor_maps, memory))
+            arguments = list(encode_arguments(typed, encoders, memory))
             for name in ("global_scratch", "profile_scratch"):
-                size = getattr(metadata, f"{name}_size") * math.prod(grid)
+                size = (getattr(metadata, f"{name}_size") or 0) * math.prod(grid)
                 address = size and memory.allocate(name, size, getattr(metadata, f"{name}_align"))
                 arguments.append(encode_scalar("u64", address))
 
@@ -172,7 +190,7 @@ class SimulatedDriver(CudaDriver):  # type: ignore[misc]
             shared_bytes=metadata.shared,
             sms=self._sms,
             cooperative=metadata.launch_cooperative_grid,
-            overlaps_previous=metadata.launch_pdl,
+            overlaps_previous=getattr(metadata, "launch_pdl", False),
             find_buffer=memory.find_buffer,
         )
         with self.launching:

@@ -15,11 +15,13 @@ class Rule:
     name: str
     levels: list[Level]
     """The usual one first."""
-    isa: str
-    """The section's number and title. Numbers drift between versions of the ISA."""
     summary: str
     problem: str
     fix: str
+    isa: str = ""
+    """The section's number and title, if it applies to PTX. Numbers drift between versions."""
+    gfx1250: str = ""
+    """Its source for that target, if it applies there."""
     grading: str = ""
     """When each level applies."""
     hides_the_rest: bool = False
@@ -27,10 +29,12 @@ class Rule:
     triton_fixed_in: str = ""
     """Earlier releases of Triton can put this fault into a correct kernel."""
 
-    @property
-    def citation(self) -> str:
+    def citation(self, target: str = "") -> str:
+        """For one target, or with none given for all."""
         number, _, title = self.isa.partition(" ")
-        return f'{ISA}, {number} "{title}"'
+        sources = [f'{ISA}, {number} "{title}"' if self.isa else "", self.gfx1250]
+        wanted = sources[target.startswith("gfx")] if target else ""
+        return wanted or "; ".join(filter(None, sources))
 
 
 @functools.cache

@@ -27,6 +27,7 @@ class Origin:
     assembly: str
     instructions: dict[int, str] = field(repr=False)
     """The text of the assembly lines that it names."""
+    target: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -262,7 +263,7 @@ def _origin(sites: tuple[Site, ...], result: LaunchResult, text: str) -> Origin:
     wanted = {site.asm_line for site in sites}
     lines = enumerate(itertools.islice(io.StringIO(text), max(wanted, default=0)), start=1)
     quoted = {n: " ".join(line.partition("//")[0].split()) for n, line in lines if n in wanted}
-    return Origin(result.kernel, result.assembly, quoted)
+    return Origin(result.kernel, result.assembly, quoted, result.target)
 
 
 def _joint_coverage(a: Coverage, b: Coverage) -> Coverage:

@@ -22,9 +22,13 @@ class Architecture:
     nicknames: tuple[str, ...]
 
     @property
+    def is_amd(self) -> bool:
+        return self.name.startswith("gfx")
+
+    @property
     def max_shared_bytes(self) -> int:
         """Per CTA, static and dynamic together."""
-        return self.shared_bytes_per_sm - RESERVED_SHARED_BYTES
+        return self.shared_bytes_per_sm - (0 if self.is_amd else RESERVED_SHARED_BYTES)
 
 
 # fmt: off
@@ -43,13 +47,15 @@ ARCHITECTURES = (
                  ("B300", "GB300")),
     Architecture("sm_120a", (12, 0), "NVIDIA GeForce RTX 5090", 170, 100 * KIB, 1536,
                  ("RTX 5090", "RTX 5080", "RTX PRO 6000")),
+    Architecture("gfx1250", (12, 5), "AMD Instinct MI455X", 256, 320 * KIB, 2048,
+                 ("MI455X", "MI455", "MI450", "CDNA 5")),
 )
 # fmt: on
 
 
 def _essence(spelling: str) -> str:
     """Reduces `sm_90a`, `SM90`, `compute_90` and `9.0` to `90`, and `NVIDIA H100` to `h100`."""
-    letters = re.sub(r"nvidia|geforce|rtx|[\s_.-]", "", spelling.lower())
+    letters = re.sub(r"nvidia|amd|instinct|geforce|rtx|[\s_.-]", "", spelling.lower())
     return re.sub(r"^(?:sm|compute)?(\d+)[af]?$", r"\1", letters)
 
 
@@ -58,6 +64,8 @@ def find_architecture(spelling: str) -> Architecture:
     for architecture in ARCHITECTURES:
         if wanted in map(_essence, (architecture.name, *architecture.nicknames)):
             return architecture
-    problem = "AMD GPUs are not simulated" if wanted.startswith("gfx") else "unknown architecture"
+    problem = (
+        "this AMD GPU is not simulated" if wanted.startswith("gfx") else "unknown architecture"
+    )
     choices = ", ".join(f"{each.name} ({each.nicknames[0]})" for each in ARCHITECTURES)
     raise InputError(f"{problem}: {spelling!r}. Choose from {choices}")

@@ -15,10 +15,10 @@ _BINARY = (
     "machine code is not read. Extract its PTX with `cuobjdump -ptx FILE > kernel.ptx`, "
     "or compile with `nvcc -ptx -lineinfo`"
 )
-_AMD = "AMD assembly and code objects are not read, only NVIDIA's PTX"
+_AMD = "AMD code objects are not read. Give the compiler's assembly: a .s or .amdgcn file"
 _NOT_READ = {
     **dict.fromkeys((".cubin", ".fatbin", ".o", ".so", ".a", ".exe", ".dll"), _BINARY),
-    **dict.fromkeys((".s", ".amdgcn", ".hsaco", ".co"), _AMD),
+    **dict.fromkeys((".hsaco", ".co"), _AMD),
     ".cu": "this takes PTX. Compile CUDA C++ with `nvcc -arch=sm_90a -ptx -lineinfo`",
     ".py": "this is a Python program. Use `fencepost run --arch ARCH` for it",
     ".safetensors": "this holds only buffers. Name the .json launch file beside it",
@@ -26,13 +26,11 @@ _NOT_READ = {
 
 
 def _refuse_other_formats(path: Path, start: bytes) -> None:
-    """Explains what to do with a file that is neither PTX nor a launch file."""
+    """Explains what to do with a file that is neither assembly nor a launch file."""
     if path.suffix.lower() in _NOT_READ:
         raise InputError(_NOT_READ[path.suffix.lower()])
     if start.startswith(b"\x7fELF"):
         raise InputError(_BINARY)
-    if b".amdgcn_target" in start:
-        raise InputError(_AMD)
 
 
 def read_bytes(path: Path) -> bytes:

@@ -13,7 +13,6 @@ from fencepost.launch.model import Assembly
 
 VERSION_KEY = "fencepost_launch"
 VERSION = 1
-# AMD's are listed so that they are refused aloud, not passed over.
 _ASSEMBLY_SUFFIXES = (".ptx", ".s", ".amdgcn")
 
 

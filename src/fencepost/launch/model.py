@@ -22,7 +22,8 @@ class Assembly:
 
     @property
     def language(self) -> Literal["ptx", "amdgcn"]:
-        return "amdgcn" if ".amdgcn_target" in self.text else "ptx"
+        is_amd = ".amdgcn_target" in self.text or self.name.lower().endswith((".s", ".amdgcn"))
+        return "amdgcn" if is_amd else "ptx"
 
 
 @dataclass(frozen=True, eq=False)

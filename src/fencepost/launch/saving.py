@@ -36,7 +36,7 @@ class LaunchFolder:
         kernel = re.sub(r"[^\w-]", "_", launch.kernel)[:60]
         stem = f"{self._last:05}-{kernel}"
         digest = hashlib.sha256(launch.assembly.text.encode()).hexdigest()[:12]
-        assembly = self._path / f"{kernel}-{digest}.ptx"
+        assembly = self._path / f"{kernel}-{digest}.{launch.assembly.language}"
         if not assembly.exists():
             write_text(assembly, launch.assembly.text)
 

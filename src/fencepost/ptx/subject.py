@@ -60,7 +60,7 @@ class PtxSubject(Subject[PtxScene]):
         most = max(
             architecture.max_shared_bytes
             for architecture in ARCHITECTURES
-            if not architecture.name.startswith("gfx")
+            if not architecture.is_amd
         )
         if kernel.module.target.endswith("a"):
             with contextlib.suppress(InputError):

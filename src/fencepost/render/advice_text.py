@@ -39,7 +39,10 @@ def _no_repair(study: Study, kernel: str) -> Iterator[str]:
 
 
 def _repair(study: Study, title: str, repair: Repair) -> Iterator[str]:
-    yield f"{title}: {repair.summary}, run {counted(repair.total, 'time')} by a warp"
+    cost = f"which adds {counted(repair.added, 'warp instruction')}"
+    if not repair.added:
+        cost = f"which adds no instruction and runs {counted(repair.total, 'time')}"
+    yield f"{title}: {repair.summary}, {cost}"
     beside = next(result.findings[0].sites for result in study.results if result.findings)
     spots: dict[Hashable, list[Edit]] = {}
     for edit in sorted(repair.edits, key=lambda edit: edit.statement.start):
@@ -61,6 +64,8 @@ def _repair(study: Study, title: str, repair: Repair) -> Iterator[str]:
     for rule, finding in {each.rule: each for each in reversed(repair.unblessed)}.items():
         yield f"  not blessed by the letter of the ISA: {finding.message}"
         yield f"    --strict would report {rule}. {catalogue()[rule].citation()}."
+    if rules := dict.fromkeys(finding.rule for finding in repair.uncovered):
+        yield f"  --strict asks for more at the same accesses: {', '.join(rules)}"
     for finding in repair.remaining:
         yield f"  it leaves {_finding(finding, study.assembly.name)}"
     schedules = "every schedule" if repair.covers_every_schedule else "only the schedules tried"
@@ -107,7 +112,7 @@ def _needs(study: Study, kernel: str, needs: list[Need]) -> Iterator[str]:
 
 
 def _verdict(need: Need, assembly: str, launches: str) -> Iterator[str]:
-    runs = f"run {counted(need.executions, 'time')} by a warp"
+    runs = f"warps run it {counted(need.executions, 'time')}"
     if need.finding:
         when = " once those that are not needed are gone" if need.is_spare else ""
         yield f"needed{when}: without it, {_finding(need.finding, assembly)}"

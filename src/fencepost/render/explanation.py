@@ -19,7 +19,7 @@ def _sections(rule: Rule) -> dict[str, str]:
         sections["Triton"] = (
             f"Releases before {rule.triton_fixed_in} can cause this in a correct kernel: upgrade."
         )
-    return sections | {"Reference": f"{rule.citation}."}
+    return sections | {"Reference": f"{rule.citation()}."}
 
 
 def _wrapped(text: str, indent: str = "") -> str:

@@ -14,7 +14,8 @@ _ROLES = {
     r"s_barrier_wait|s_wait_": Role.WAITS,
     r"global_(inv|wb)": Role.FENCES,
     r"\w+_atomic_|ds_\w+_rtn_": Role.ACTS | Role.SIGNALS,
-    rf"{_MEMORY}|s_c?branch|s_clause|s_endpgm": Role.ACTS,
+    r"s_c?branch": Role.BRANCHES,
+    rf"{_MEMORY}|s_clause|s_endpgm": Role.ACTS,
 }
 _CLAUSE_LENGTH = 63
 
