@@ -1,0 +1,54 @@
+"""The cache of machine code saves time, and nothing that happens to it changes a result."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+# A traced function, which compiles without the wait for Numba.
+MODULE = """from fencepost.native.vector import traced
+def _step(value): return value + {}
+step = traced(_step, int)
+"""
+PROGRAM = """import sample
+from fencepost.native import objects
+compile, compiled = objects._compile, []
+objects._compile = lambda module: compiled.append(module) or compile(module)
+print(sample.step(40), len(compiled))
+"""
+
+
+@pytest.fixture
+def cache(tmp_path):
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def start(tmp_path, cache):
+    def start(step=2):
+        """The function's result in a new process, and whether it had to be compiled."""
+        (tmp_path / "sample.py").write_text(MODULE.format(step))
+        environment = os.environ | {"FENCEPOST_CACHE": str(cache)}
+        command = [sys.executable, "-B", "-c", PROGRAM]
+        return tuple(
+            map(int, subprocess.check_output(command, cwd=tmp_path, env=environment).split())
+        )
+
+    return start
+
+
+def test_code_is_kept_until_its_source_changes(start):
+    assert [start(), start(), start(step=3)] == [(42, True), (42, False), (43, True)]
+
+
+def test_a_damaged_file_is_replaced(start, cache):
+    start()
+    (file,) = (cache / "code").iterdir()
+    file.write_bytes(file.read_bytes()[:-100])
+    assert [start(), start()] == [(42, True), (42, False)]
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(start, cache):
+    cache.write_text("a file, which stops even root")
+    assert start() == (42, True)
