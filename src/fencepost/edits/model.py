@@ -16,7 +16,8 @@ class Role(enum.Flag):
     """An instruction with no role only computes."""
 
     ACTS = enum.auto()
-    """It touches memory, or branches."""
+    """It touches memory, or ends the thread."""
+    BRANCHES = enum.auto()
     FENCES = enum.auto()
     SIGNALS = enum.auto()
     WAITS = enum.auto()

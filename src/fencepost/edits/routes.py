@@ -1,10 +1,13 @@
 """Where in a kernel an instruction can stand between two others, and how often it would run."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import groupby
+from typing import Literal
 
-from fencepost.edits.model import Edit, Editor, Edits, Role
+from fencepost.edits.model import Edit, Editor, Edits, Role, Statement
 from fencepost.findings.model import Finding, Site
 from fencepost.machine.control_flow import predecessors_of, reachable
 
@@ -18,17 +21,34 @@ class Routes:
     """Statements are known by their index."""
 
     def __init__(self, editor: Editor, executions: Mapping[int, int]) -> None:
-        self.statements, self._successors = editor.statements, editor.successors
+        self.statements, self._successors = list(editor.statements), list(editor.successors)
         self._predecessors = predecessors_of(editor.successors)
         self._on_line: dict[int, list[int]] = {}
         self._blocks: list[int] = []
         self._frequencies: dict[int, int] = {}
         for n, statement in enumerate(self.statements):
             self._on_line.setdefault(statement.site.asm_line, []).append(n)
+        for n, statement in enumerate(self.statements):
             goes_on = self._predecessors[n] == [n - 1] and len(self._successors[n - 1]) == 1
             self._blocks.append(block := self._blocks[-1] if goes_on else n)
-            count = executions.get(statement.site.asm_line, 0)
+            line = statement.site.asm_line
+            count = math.ceil(executions.get(line, 0) / len(self._on_line[line]))
             self._frequencies[block] = max(self._frequencies.get(block, 0), count)
+        self._ends: dict[int, Statement] = {}
+        for n, statement in enumerate(editor.statements):
+            runs_on = statement.role and not statement.role & (Role.BRANCHES | Role.JOINED)
+            if runs_on and list(self._successors[n]) == [n + 1] and self._blocks[n + 1] == n + 1:
+                self._add_end(n)
+        self._predecessors = predecessors_of(self._successors)
+
+    def _add_end(self, n: int) -> None:
+        """An empty statement between a block's last access and the label that follows it."""
+        end = len(self.statements)
+        self._ends[end] = self.statements[n]
+        self.statements.append(replace(self.statements[n], role=Role(0)))
+        self._blocks.append(self._blocks[n])
+        self._successors.append([n + 1])
+        self._successors[n] = [end]
 
     def frequency(self, n: int) -> int:
         """About how often a warp passes it, whatever its guard."""
@@ -106,9 +126,18 @@ class Routes:
         return sorted(distinct, key=lambda placement: sum(map(self.frequency, placement)))
 
     def insert(self, placement: Iterable[int], texts: Iterable[str], purpose: str) -> Edits:
-        return tuple(
-            Edit(self.statements[n], "before", text, purpose) for n in placement for text in texts
-        )
+        return tuple(Edit(*self._anchor(n), text, purpose) for n in placement for text in texts)
+
+    def _anchor(self, n: int) -> tuple[Statement, Literal["before", "after"]]:
+        """A branch has no telling line of source, so what precedes it names the place."""
+        if n in self._ends:
+            return self._ends[n], "after"
+        if self.statements[n].role & Role.BRANCHES:
+            block = reversed(self.statements[self._blocks[n] : n])
+            previous = next((statement for statement in block if statement.role), None)
+            if previous and not previous.role & (Role.JOINED | Role.BRANCHES):
+                return previous, "after"
+        return self.statements[n], "before"
 
     def _having(self, role: Role) -> list[int]:
         return [
@@ -164,7 +193,7 @@ class Routes:
         for n in block:
             role = self.statements[n].role
             # A fence belongs with the signal that follows it, and must come after any wait.
-            if early or not is_behind_fence or role & Role.ACTS:
+            if early or not is_behind_fence or role & (Role.ACTS | Role.BRANCHES):
                 stretch.append(n)
             if role:
                 is_behind_fence = bool(role & Role.FENCES)

@@ -61,7 +61,7 @@ def _study(study: Study) -> Json:
 def _repair(repair: Repair) -> Json:
     return {
         "summary": repair.summary,
-        "executions": repair.total,
+        "added_executions": repair.added,
         "edits": [
             {
                 "where": edit.where,
@@ -72,7 +72,7 @@ def _repair(repair: Repair) -> Json:
             for edit, count in repair.executions.items()
         ],
         "blessed": not repair.unblessed,
-        "strict_findings": list(map(_finding, repair.unblessed)),
+        "strict_findings": list(map(_finding, repair.unblessed + repair.uncovered)),
         "remaining": list(map(_finding, repair.remaining)),
         "every_schedule": repair.covers_every_schedule,
     }

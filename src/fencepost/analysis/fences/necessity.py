@@ -57,7 +57,7 @@ def judge(
     def verdict(removal: Removal, others: Edits) -> Need:
         statements = tuple(edit.statement for edit in removal.edits)
         count = max(executions.get(each.site.asm_line, 0) for each in statements)
-        if not count:
+        if not count and not removal.unjudged:
             return Need(statements, count, "never ran")
         trial = trials.run(others + removal.edits)
         if added := trial.added_to(trials.baseline):

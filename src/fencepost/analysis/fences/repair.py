@@ -28,7 +28,9 @@ class Repair:
     executions: dict[Edit, int]
     """For each edit, in the order of insertion, how often warps execute it."""
     unblessed: tuple[Finding, ...]
-    """The strict findings that take the place of those it repairs."""
+    """Findings that it only makes strict."""
+    uncovered: tuple[Finding, ...]
+    """Strict findings of other rules, at the same accesses, which the fault had hidden."""
     remaining: tuple[Finding, ...]
     """Warnings that the kernel had, and still has."""
     covers_every_schedule: bool
@@ -45,6 +47,11 @@ class Repair:
     def total(self) -> int:
         return sum(self.executions.values())
 
+    @property
+    def added(self) -> int:
+        """The executions of what it inserts. A wait that it tightens ran before too."""
+        return sum(count for edit, count in self.executions.items() if edit.where != "instead")
+
 
 class RepairSearch:
     def __init__(
@@ -55,7 +62,7 @@ class RepairSearch:
         """It reached its limit of trials."""
 
     def repairs(self) -> list[Repair]:
-        """The least often executed first."""
+        """The one that adds the fewest executions first."""
         baseline = self._trials.baseline
         names = {r.name: None for f in self._shown(baseline) for r in self._remedies(baseline, f)}
         found: dict[frozenset[Edit], Repair] = {}
@@ -70,7 +77,7 @@ class RepairSearch:
                 distinct.setdefault((texts, repair.total, bool(repair.unblessed)), repair)
         return sorted(
             distinct.values(),
-            key=lambda r: (len(r.remaining), r.total, len(r.unblessed), len(r.edits)),
+            key=lambda r: (len(r.remaining), r.added, r.total, len(r.unblessed), len(r.edits)),
         )
 
     def _shown(self, trial: Trial) -> list[Finding]:
@@ -79,9 +86,11 @@ class RepairSearch:
     def _search(self, preferred: str) -> Repair | None:
         baseline = trial = self._trials.baseline
         blamed: set[int] = set()
+        rules: set[str] = set()
         stuck: list[Finding] = []
         while open_ := [f for f in self._shown(trial) if not any(_same(s, f) for s in stuck)]:
             blamed.update(*(lines_of(site) for finding in open_ for site in finding.sites))
+            rules.update(finding.rule for finding in open_)
             if better := self._step(trial, open_[0], preferred):
                 trial = better
             else:
@@ -98,7 +107,13 @@ class RepairSearch:
         if not any(self._weight(trial, each) == 0 for each in self._shown(baseline)):
             return None
         executions = {edit: trial.executions[edit] for edit in trial.edits}
-        return Repair(executions, tuple(added), tuple(remaining), not trial.schedule_limits)
+        return Repair(
+            executions,
+            unblessed=tuple(finding for finding in added if finding.rule in rules),
+            uncovered=tuple(finding for finding in added if finding.rule not in rules),
+            remaining=tuple(remaining),
+            covers_every_schedule=not trial.schedule_limits,
+        )
 
     def _weight(self, trial: Trial, finding: Finding) -> int:
         return sum(each.count for each in self._shown(trial) if _same(finding, each))
@@ -165,7 +180,7 @@ class RepairSearch:
 
         edits = goal.edits
         # The two halves of a split barrier go together or not at all.
-        for spot in dict.fromkeys((e.statement, e.purpose) for e in edits if e.where == "before"):
+        for spot in dict.fromkeys((e.statement, e.purpose) for e in edits if e.where != "instead"):
             there = tuple(edit for edit in edits if (edit.statement, edit.purpose) == spot)
             for pair in pairwise(there):
                 if holds(self._trials.run(without := tuple(e for e in edits if e not in pair))):

@@ -14,6 +14,7 @@ from fencepost.ptx.syntax import Function, Instruction, Module
 
 _STRONG = frozenset(("relaxed", "acquire", "release", "volatile", "mmio"))
 _ROLES = {
+    r"br[ax]\b": Role.BRANCHES,
     r"barrier\.cluster\.arrive|bar(rier)?(\.cta)?\.arrive": Role.SIGNALS,
     r"barrier\.cluster\.wait": Role.WAITS,
     r"bar(rier)?\.": Role.SIGNALS | Role.WAITS,
