@@ -1,4 +1,6 @@
 // One scenario for each part of the runtime, chosen by the first argument. Each checks itself.
+#include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
 #include <cuda.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -251,6 +253,25 @@ SCENARIO(dependent_launches) {
   launch_early(wait_then_add, data);
   OK(cudaDeviceSynchronize());
   launch_early(add_at_once, data);
+}
+
+namespace cg = cooperative_groups;
+
+__global__ void sum_the_next_block(int* data, int* out) {
+  cg::grid_group grid = cg::this_grid();
+  auto tile = cg::tiled_partition<64>(cg::this_thread_block());
+  data[grid.thread_rank()] = grid.thread_rank();
+  grid.sync();
+  int sum = cg::reduce(tile, data[(grid.thread_rank() + 64) % 128], cg::plus<int>());
+  if (tile.thread_rank() == 0) out[blockIdx.x] = sum;
+}
+
+SCENARIO(groups) {
+  int *data = managed(128), *out = managed(2);
+  void* arguments[] = {&data, &out};
+  OK(cudaLaunchCooperativeKernel(sum_the_next_block, 2, 64, arguments));
+  OK(cudaDeviceSynchronize());
+  EXPECT(out[0] == 2016 + 64 * 64 && out[1] == 2016);
 }
 
 SCENARIO(printing) {

@@ -5,7 +5,16 @@ import pytest
 
 @pytest.mark.parametrize(
     "name",
-    ["memory", "symbols", "streams", "shapes", "attributes", "errors", "dependent_launches"],
+    [
+        "memory",
+        "symbols",
+        "streams",
+        "shapes",
+        "attributes",
+        "errors",
+        "groups",
+        "dependent_launches",
+    ],
 )
 def test_a_scenario_passes_its_own_checks(command, scenarios, name):
     done = command(f"run {scenarios} {name}")

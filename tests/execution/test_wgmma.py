@@ -77,3 +77,31 @@ def test_product(run, form):
 
     expected = (np.prod(form.signs) * a @ b.T + form.keeps * c).astype(TYPES[d_type])
     assert_array_equal(d.view(TYPES[d_type]), fragments(expected, 2).view(TYPES[d_type]))
+
+
+@pytest.mark.parametrize(("type", "selector"), [("f16", 0), ("bf16", 1), ("tf32", 1), ("e4m3", 0)])
+def test_a_sparse_product_agrees_with_mma_sp(run, type, selector):
+    depth, tile = 2 * DEPTHS.get(type, 32), np.zeros(TILE_BYTES, np.uint8)
+    held = fragments(encode(small_values(type, (64, depth // 2), 1), type), 4)
+    pairs = [0b0100, 0b1110] + [0b1000, 0b1100, 0b1001, 0b1101] * (type != "tf32")
+    nibbles = np.random.default_rng(0).choice(pairs, (8, 1, 128))
+    metadata = sum(nibbles[n] << 4 * n for n in range(8)).astype(np.uint32)
+    b = encode(small_values(type, (8, depth), 2), type)
+    b_held = np.tile(b.view(np.uint32).reshape(8, 4, 4).transpose(1, 0, 2).reshape(4, 32), 4)
+    descriptor = place(tile, 0, b, "none", True)
+    d = np.zeros((8, 128), np.uint32)
+
+    body = fill_tile("image", TILE_BYTES) + load_rows("d", d) + load_rows("held", held, 200)
+    body += load_rows("b", b_held, 204) + load_rows("metadata", metadata, 208)
+    e, a, small = registers(1, 208).strip("{}"), registers(4, 200), registers(4, 4)
+    body += f"""{set_descriptor("%x1", descriptor)}
+    mma.sp::ordered_metadata.sync.aligned.m16n8k{depth}.row.col.f32.{type}.{type}.f32
+        {small}, {a}, {registers(4, 204)}, {small}, {e}, {selector};
+    wgmma.fence.sync.aligned;
+    wgmma.mma_async.sp.sync.aligned.m64n8k{depth}.f32.{type}.{type}
+        {registers(4)}, {a}, %x1, {e}, {selector}, 0, 1, 1{", 0" * (depth == 32)};
+    wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"""
+    buffers = {"image": tile, "d": d, "held": held, "b": b_held, "metadata": metadata}
+    run(body + store_rows("d", d), block=128, **buffers)
+    assert d.any()
+    assert_array_equal(d[:4].view(np.float32), d[4:].view(np.float32))

@@ -53,7 +53,7 @@ class Description:
     cluster: Dim3 | None = None
     smem: int | None = None
     sms: int | None = None
-    cooperative: bool = False
+    cooperative: bool = True
     args: Mapping[int, object] = field(default_factory=dict)
     buffers: Mapping[str, object] = field(default_factory=dict)
     dependent_buffers: tuple[str, ...] = ()

@@ -132,6 +132,7 @@ class Execution:
             shared_bytes=static_shared_bytes + launch.shared_bytes,
             dynamic_shared_bytes=launch.shared_bytes,
             sms=launch.sms,
+            is_cooperative=launch.cooperative,
             slot_capacity=plan.slot_capacity,
             seed=plan.seed,
             max_steps=plan.max_steps,

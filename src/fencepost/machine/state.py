@@ -101,6 +101,7 @@ class Run(Struct):
     shared_bytes: int
     dynamic_shared_bytes: int
     sms: int
+    is_cooperative: bool
     slot_capacity: int
     seed: int  # 0 for the plain schedule
     max_steps: int

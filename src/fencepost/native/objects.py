@@ -9,6 +9,7 @@ import os
 import re
 import tempfile
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,6 +18,7 @@ import llvmlite.binding as llvm
 
 _COMPILER = [f"fencepost.native.{name}" for name in ("numba_bridge", "objects", "primitives")]
 _DIGEST_BYTES = 32
+_STARTED = time.time()
 _IMPORT = re.compile(rb"^from (fencepost[\w.]*) import", re.MULTILINE)
 
 log = logging.getLogger("fencepost.compile")
@@ -33,7 +35,10 @@ def _source(module: str) -> tuple[bytes, list[str]]:
     spec = importlib.util.find_spec(module)
     assert spec and spec.origin
     text = Path(spec.origin).read_bytes()
-    return hashlib.sha256(text).digest(), [name.decode() for name in _IMPORT.findall(text)]
+    # A file that changed under this process may not be what it imported, so it matches nothing.
+    is_current = Path(spec.origin).stat().st_ctime < _STARTED
+    digest = hashlib.sha256(text).digest() if is_current else os.urandom(_DIGEST_BYTES)
+    return digest, [name.decode() for name in _IMPORT.findall(text)]
 
 
 @functools.cache

@@ -5,12 +5,12 @@ import numpy as np
 from fencepost.machine.op import ALL_LANES, LANES, Op, register_words
 from fencepost.ptx.allocation import allocate_registers
 from fencepost.ptx.decoding import UnsupportedError
-from fencepost.ptx.families.specials import CLOCKS, shared_address_op, special_op
+from fencepost.ptx.families.specials import CLOCKS, driver_op, shared_address_op, special_op
 from fencepost.ptx.families.wgmma_registers import tracked_registers
 from fencepost.ptx.fused_sums import fused_sums
 from fencepost.ptx.operands import reads
 from fencepost.ptx.syntax import Function, Instruction, Register, Special, Symbol
-from fencepost.ptx.variables import Layout
+from fencepost.ptx.variables import FROM_THE_DRIVER, Layout
 
 ALIGNMENT = 16
 
@@ -49,7 +49,11 @@ class RegisterFile:
         if isinstance(operand, Special):
             is_new = (operand, bits) not in self._known
             register = self._place((operand, bits), 0, bits)
-            op = special_op(operand.name, register, bits)
+            given = FROM_THE_DRIVER.get(operand.name)
+            if given and given.name in self.layout.addresses:
+                op = driver_op(operand.name, self.layout.addresses[given.name], register, bits)
+            else:
+                op = special_op(operand.name, register, bits)
             if operand.name in CLOCKS:
                 self.before_next.append(op)
             elif is_new:

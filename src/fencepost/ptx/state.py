@@ -29,7 +29,7 @@ class Mbarrier(Struct):
     place: int  # its generic address
     rank: int
     is_valid: bool
-    init: Event
+    init: Event  # or the inval, once it is not valid
     init_lane: int
     replaced_live: bool  # it was initialized over another that was never invalidated
     expected: int

@@ -11,6 +11,7 @@ from fencepost.ptx.detours import find_detours
 from fencepost.ptx.kernel import Code, Kernel
 from fencepost.ptx.operands import reads, writes
 from fencepost.ptx.state import PtxWarp
+from fencepost.ptx.syntax import Immediate, Instruction
 
 # A lane's taint has a bit for each load, and above those a bit for its value from another lane.
 MAX_LOADS = 16
@@ -19,14 +20,26 @@ _CROSS_LANES = ("shfl", "vote", "match", "redux", "mma", "movmatrix")
 
 class Spread(Op):
     used: U32s  # by load and warp of the CTA, the lanes whose value had an effect
+    spans: (
+        U32s  # by load, the bits in which a lane's number may differ from that of a value's source
+    )
     register_count: int
     sources: I32s
     source_count: int
     results: I32s
     result_count: int
     has_effect: bool
-    crosses_lanes: bool
+    span: int  # the same for this instruction alone
     seed: int
+
+
+@native
+def _within(span: int, lane: int) -> int:
+    """The lanes whose numbers differ from this one's only in the bits of `span`."""
+    lanes = 1 << (lane & ~span)
+    for distance in (1, 2, 4, 8, 16):
+        lanes |= lanes << (span & distance)
+    return lanes
 
 
 @native
@@ -39,18 +52,29 @@ def _spread(warp: PtxWarp, op: Spread, lanes: int) -> int:
         for source in range(op.source_count if lanes >> lane & 1 else 0):
             merged[lane] |= taints[op.sources[source] * LANES + lane]
         anywhere |= merged[lane]
+    crossed = anywhere << MAX_LOADS | anywhere & -1 << MAX_LOADS
+    for load in range(MAX_LOADS if op.span else 0):
+        op.spans[load] |= op.span if crossed >> MAX_LOADS + load & 1 else 0
     for lane in range(LANES):
         if not lanes >> lane & 1:
             continue
-        taint = (
-            anywhere << MAX_LOADS | anywhere & -1 << MAX_LOADS if op.crosses_lanes else merged[lane]
-        )
+        taint = crossed if op.span else merged[lane]
         for load in range(MAX_LOADS if op.has_effect and taint else 0):
-            users = ALL_LANES if taint >> MAX_LOADS + load & 1 else (taint >> load & 1) << lane
+            users = (taint >> load & 1) << lane
+            if taint >> MAX_LOADS + load & 1:
+                users = _within(op.spans[load], lane)
             op.used[load * LANES + warp.index] |= users
         for result in range(op.result_count):
             taints[op.results[result] * LANES + lane] = op.seed if op.has_effect else taint
     return NEXT
+
+
+def _span(exchange: Instruction) -> int:
+    """A butterfly over a short row stays among the lanes that hold one copy of that row."""
+    match exchange.operands[2:3]:
+        case (Immediate(int(distance)),) if "bfly" in exchange.modifiers:
+            return distance % LANES
+    return LANES - 1
 
 
 def _condition(branch: int) -> str:
@@ -62,7 +86,7 @@ class Tracer:
 
     def __init__(self, kernel: Kernel, sites: Sequence[int]) -> None:
         self.kernel, self.sites = kernel, sites
-        self.used = U32s([0] * MAX_LOADS * LANES)
+        self.used, self._spans = U32s([0] * MAX_LOADS * LANES), U32s([0] * MAX_LOADS)
         written = (r.name for instruction in kernel.instructions for r in writes(instruction))
         self._detours = find_detours(kernel.function.body)
         # The taint of a detour's condition, which all that is computed inside it depends on.
@@ -90,7 +114,7 @@ class Tracer:
         if instruction.opcode == "bra" and not instruction.guard:
             return []
         op = self._op(sources, [r.name for r in writes(instruction)])
-        op.crosses_lanes = crosses
+        op.span = _span(instruction) if crosses else 0
         op.has_effect = not crosses and not all(isinstance(each, Lanewise) for each in ops)
         op.seed = 1 << self.sites.index(site) if site in self.sites else 0
         op.guard, op.guard_flip = ops[0].guard, ops[0].guard_flip
@@ -115,6 +139,7 @@ class Tracer:
         return Spread(
             run=_spread.address,
             used=self.used,
+            spans=self._spans,
             register_count=len(self.numbers),
             sources=I32s(known),
             source_count=len(known),

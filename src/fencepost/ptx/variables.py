@@ -9,7 +9,7 @@ import numpy as np
 from fencepost.launch.model import Buffer
 from fencepost.machine.memory import MODULE_CONSTANTS, MODULE_VARIABLES, PARAMETERS, SHARED_START
 from fencepost.ptx.operands import allocates_on_stack
-from fencepost.ptx.syntax import Function, Module, Symbol, Variable
+from fencepost.ptx.syntax import Function, Instruction, Module, Special, Symbol, Variable
 
 FUNCTIONS = 6 << 56  # only ever compared
 # Far enough apart that running off the end of one variable does not reach the next.
@@ -17,6 +17,14 @@ STRIDES = {"const": 1 << 20, "global": 1 << 33}
 WINDOWS = {"const": (MODULE_CONSTANTS, 1 << 32), "global": (MODULE_VARIABLES, 1 << 56)}
 STACK = "the stack"
 STACK_BYTES = 16 << 10
+# What the driver gives to cooperative groups, by the special registers that point to it.
+GRID_BARRIER = Variable("the grid's barrier", "global", "b32", size=8, align=8, line=0)
+GROUP_SCRATCH = Variable("the groups' scratch space", "shared", "b32", size=512, align=16, line=0)
+FROM_THE_DRIVER = {
+    "%envreg1": GRID_BARRIER,
+    "%envreg2": GRID_BARRIER,
+    "%reserved_smem_offset_1": GROUP_SCRATCH,
+}
 
 
 @dataclass
@@ -70,7 +78,8 @@ def lay_out(module: Module, kernel: Function, used: set[str]) -> Layout:
     for name in names:
         pointed_to = (symbol.name for _, symbol in declared[name].initial_addresses)
         names += [other for other in pointed_to if other in declared and other not in names]
-    layout = Layout({name: declared[name] for name in names})
+    given = _from_the_driver(kernel)
+    layout = Layout({v.name: v for v in (*map(declared.__getitem__, names), *given)})
 
     def in_space(space: str) -> list[Variable]:
         return [v for v in layout.variables.values() if v.space == space]
@@ -84,8 +93,14 @@ def lay_out(module: Module, kernel: Function, used: set[str]) -> Layout:
     dynamic = [v for v in in_space("shared") if not v.size]
     end += -end % max([16, *(v.align for v in dynamic)]) if dynamic else 0
     layout.static_shared_bytes = layout.pack(dynamic, SHARED_START, end)
-    layout.addresses = _fixed_addresses(module, kernel.variables) | layout.addresses
+    layout.addresses = _fixed_addresses(module, [*kernel.variables, *given]) | layout.addresses
     return layout
+
+
+def _from_the_driver(kernel: Function) -> list[Variable]:
+    moves = (each for each in kernel.body if type(each) is Instruction and each.opcode == "mov")
+    read = {o.name for move in moves for o in move.operands if type(o) is Special}
+    return list(dict.fromkeys(v for name, v in FROM_THE_DRIVER.items() if name in read))
 
 
 def module_variables(module: Module) -> list[Buffer]:

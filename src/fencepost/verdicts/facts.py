@@ -85,6 +85,7 @@ def _fault(scene: Scene, fact: Fact) -> Claim:
         who = scene.thread(fact.cluster, fact.earlier_warp)
         actions.insert(0, (fact.earlier_site, f"{who} {fault.earlier_action.format_map(words)}"))
     message, fix = fault.message.format_map(words), fault.fix.format_map(words)
-    claim = scene.claim(fault.rule, fault.level, message, fix, actions, fact.count)
+    rule = scene.rule_broken(fault.rule, fact)
+    claim = scene.claim(rule, fault.level, message, fix, actions, fact.count)
     is_in_flight = fault.rule.startswith("async-")
     return amend(claim, follows_from_barriers=fault.rule.startswith(_BARRIER_RULES) or is_in_flight)

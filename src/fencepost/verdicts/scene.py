@@ -51,6 +51,10 @@ class Scene:
         """What the text of a fault may name, besides its own numbers."""
         return {}
 
+    def rule_broken(self, rule: str, fact: Fact) -> str:
+        """A fault's rule, unless its instructions have a more specific one."""
+        return rule
+
     def claim(
         self,
         rule: str,
@@ -119,7 +123,8 @@ class Scene:
         """A generic address in the shared window."""
         rank, offset = divmod(address - SHARED_WINDOW, SHARED_STRIDE)
         name, offset = self.shared_variable(offset)
-        return f"{name}+{offset}" + (f" in CTA {rank}" if self.run.ctas_per_cluster > 1 else "")
+        place = f"{name}+{offset}" if offset else name
+        return place + (f" in CTA {rank}" if self.run.ctas_per_cluster > 1 else "")
 
     def buffer_near(self, address: int) -> tuple[int, str]:
         """The buffer that a global address most likely meant, and its name."""

@@ -16,7 +16,7 @@ OUTSIDE_MASK = fault(
 LANES_EXITED = fault(
     "divergent-collective",
     "an instruction that needs all 32 lanes runs with only lanes {a:#010x}",
-    fix="keep every lane of the warp alive up to here, and launch whole warps",
+    fix="let no lane branch around it or exit before it, and launch whole warps",
     here="runs it",
 )
 

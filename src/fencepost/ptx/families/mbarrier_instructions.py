@@ -88,6 +88,13 @@ INVALIDATED_EARLY = fault(
     here="invalidates {shared}",
     earlier="uses it",
 )
+EARLY_EXPECTATION = fault(
+    "mbarrier-tx-mismatch",
+    "nothing decides which phase of an mbarrier is told to expect these bytes",
+    fix="make an arrival of the same phase follow it, or use mbarrier.arrive.expect_tx",
+    here="expects bytes on {shared}, here in phase {b}",
+    earlier="signals the phase before",
+)
 STALE_PASS = fault(
     "mbarrier-parity-alias",
     "a wait could run a phase too early, and pass on an older phase of the same parity",
@@ -177,7 +184,7 @@ def _init(warp: Warp, op: BarrierOp, lanes: int) -> int:
             barrier = _new_mbarrier(warp, address)
         barrier.replaced_live, barrier.is_valid = barrier.is_valid, True
         barrier.phase_zero += barrier.phase + 1
-        barrier.expected = barrier.pending = count
+        barrier.expected = barrier.pending = max(count, 1)
         barrier.phase = barrier.bytes_due = 0
         forget(barrier.init)
         barrier.init = remember(barrier.init, actor, op.site, actor.warp, actor.time)
@@ -206,6 +213,8 @@ def _invalidate(warp: Warp, op: BarrierOp, lanes: int) -> int:
             if user:
                 complain_after(warp, INVALIDATED_EARLY, op.site, user, address, 0)
         barrier.is_valid = False
+        forget(barrier.init)
+        barrier.init = remember(barrier.init, warp.actor, op.site, warp.actor.warp, warp.actor.time)
         kind = WRITES | ANY_PROXY | ENDS_BARRIER
         begin(run.access, warp.actor, warp.cluster.mail, op.site, kind, 1 << lane)
         _overwrite(warp, op.site, address, lane)
@@ -282,7 +291,8 @@ def _transact(warp: Warp, op: Transaction, lanes: int) -> int:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
         barrier = find_mbarrier(warp.cluster, warp.run.addresses[lane])
-        add_signal(warp, op.site, barrier, actor.warp, actor.time, EARLY_BYTES)
+        code = EARLY_EXPECTATION if op.sign > 0 else EARLY_BYTES
+        add_signal(warp, op.site, barrier, actor.warp, actor.time, code)
         _hand_over(warp, op, barrier, 1 << lane)
         expect_bytes(warp, op.site, barrier, op.sign * word(warp, op.operand, lane))
         if op.sign > 0:

@@ -27,10 +27,13 @@ from fencepost.ptx.state import NamedBarrier, PtxWarp, block_of, sibling
 BARRIERS = 16
 ARRIVE, SYNC, COUNT, ALL, ANY = range(5)
 
-BAD_OPERANDS = fault(
+BAD_ID = fault(
+    "barrier-misuse", "there is no barrier {a}", fix="use an id from 0 to 15", here="arrives"
+)
+BAD_COUNT = fault(
     "barrier-misuse",
-    "barrier {a} is given {b} threads: ids go up to 15, and counts are multiples of 32",
-    fix="use an id from 0 to 15, and count whole warps of this CTA",
+    "barrier {a} is given {b} threads, which is not a multiple of 32 or is more than the CTA has",
+    fix="count whole warps of this CTA",
     here="arrives",
 )
 COUNTS_DIFFER = fault(
@@ -121,7 +124,7 @@ def _arrive(warp: PtxWarp, op: Arrive, lanes: int) -> int:
     number = word(warp, op.barrier, lane)
     threads = word(warp, op.threads, lane) if op.threads else 0
     if number >= BARRIERS or threads % LANES or threads > warp.run.warps_per_cta * LANES:
-        complain(warp, BAD_OPERANDS, op.site, number, threads)
+        complain(warp, BAD_ID if number >= BARRIERS else BAD_COUNT, op.site, number, threads)
         number %= BARRIERS
     if not cta.barriers:
         memory = allocate(warp.cluster.arena, BARRIERS * sizeof(NamedBarrier))

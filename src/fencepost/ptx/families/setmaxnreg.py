@@ -32,7 +32,7 @@ REPEATED = fault(
     "a second setmaxnreg follows with no synchronization of the warpgroup between",
     fix="put a barrier for the warpgroup between the two",
     here="changes the budget again",
-    earlier="changes it in another warp",
+    earlier="changes the budget",
     level="warning",
 )
 SKIPPED = fault(

@@ -13,14 +13,14 @@ _NAMES = (
     *("cluster_nctaid", "laneid", "warpid", "nwarpid", "smid", "nsmid", "gridid"),
     *("cluster_ctarank", "cluster_nctarank", "is_explicit_cluster"),
     *("lanemask_lt", "lanemask_le", "lanemask_eq", "lanemask_ge", "lanemask_gt"),
-    *("dynamic_smem_size", "total_smem_size", "clock", "clock_hi", "shared"),
+    *("dynamic_smem_size", "total_smem_size", "clock", "clock_hi", "shared", "driver"),
 )
 (
     TID, NTID, CTAID, NCTAID, CLUSTERID, NCLUSTERID, CLUSTER_CTAID,
     CLUSTER_NCTAID, LANEID, WARPID, NWARPID, SMID, NSMID, GRIDID,
     CTARANK, NCTARANK, IS_EXPLICIT,
     BELOW, UP_TO, AT, FROM, ABOVE,
-    DYNAMIC_SHARED, TOTAL_SHARED, CLOCK, CLOCK_HIGH, SHARED_VARIABLE,
+    DYNAMIC_SHARED, TOTAL_SHARED, CLOCK, CLOCK_HIGH, SHARED_VARIABLE, IF_COOPERATIVE,
 ) = range(len(_NAMES))  # fmt: skip
 
 # Time passes by one for each instruction.
@@ -37,7 +37,7 @@ WARPS_PER_SM = 64
 
 class Preset(Op):
     which: int
-    argument: int  # an axis, or the offset of a shared variable
+    argument: int  # an axis, or an address
     register: int
     bits: int
 
@@ -60,6 +60,8 @@ def _uniform_value(warp: Warp, which: int, argument: int) -> int:
         count = run.ctas_per_cluster
         values = (warp.index, WARPS_PER_SM, sm, run.sms, 1, cta.rank, count, -int(count > 1))
         return values[which - WARPID]
+    if which == IF_COOPERATIVE:
+        return argument if run.is_cooperative else 0
     own_shared = cta.rank * SHARED_STRIDE + argument
     others = (run.dynamic_shared_bytes, run.shared_bytes, run.steps, run.steps >> 32, own_shared)
     return others[which - DYNAMIC_SHARED]
@@ -101,6 +103,16 @@ def special_op(name: str, register: int, bits: int) -> Op:
         raise UnsupportedError(f"we do not know {name}")
     which, argument = _NAMES.index(base), "xyz".index(axis)
     return Preset(run=_preset.address, which=which, argument=argument, register=register, bits=bits)
+
+
+def driver_op(name: str, address: int, register: int, bits: int) -> Op:
+    """`%envreg1` and `2` are the halves of a pointer, which only a cooperative launch has."""
+    if not name.startswith("%envreg"):
+        return shared_address_op(address, register, bits)
+    half = address >> 32 if name == "%envreg1" else address & 0xFFFFFFFF
+    return Preset(
+        run=_preset.address, which=IF_COOPERATIVE, argument=half, register=register, bits=bits
+    )
 
 
 def shared_address_op(offset: int, register: int, bits: int) -> Op:

@@ -20,17 +20,18 @@ from fencepost.native.arena import allocate
 from fencepost.native.function import inline, native
 from fencepost.native.memory import I32s, Struct, U32s, sizeof, view
 from fencepost.native.primitives import copy_bytes, lowest_bit
-from fencepost.ordering.access import NO_CTA, Region, begin
+from fencepost.ordering.access import NO_CTA, Region, begin, distance_to
 from fencepost.ordering.actor import tick
-from fencepost.ordering.clocks import EXECUTED, MAP_RELEASED, VISIBLE, knows, lift
-from fencepost.ordering.records import LANE_BITS, MAP, READS, SOME_LANE, WRITES
+from fencepost.ordering.clocks import EXECUTED, GPU, MAP_RELEASED, VISIBLE, knows, lift
+from fencepost.ordering.records import LANE_BITS, MAP, READS, SOME_LANE, WRITES, Record
 from fencepost.ordering.shadow import last_write, touch
 from fencepost.ptx.decoding import Decoding, UnsupportedError, decodes, integer_of
 from fencepost.ptx.families.completions import begin_async, queues_of, slot_or_new
 from fencepost.ptx.families.convergence import take_aligned
+from fencepost.ptx.families.dependent_launch import check_dependency
 from fencepost.ptx.qualifiers import SCOPES, place, take_space
 from fencepost.ptx.state import PtxWarp, block_of
-from fencepost.ptx.syntax import Immediate
+from fencepost.ptx.syntax import Immediate, Instruction
 
 MAP_BYTES = 128
 MAP_ALIGNMENT = 64
@@ -71,6 +72,13 @@ HOST_MAP_NOT_ACQUIRED = fault(
     here="uses the map",
     level="warning",
 )
+SCOPE_TOO_NARROW = fault(
+    "tensormap-fence-missing",
+    "a tensor map comes from another CTA, which the scope of its release or acquire leaves out",
+    fix="give both fences a scope that holds both CTAs, such as .gpu",
+    here="acquires the map",
+    earlier="writes the map",
+)
 
 
 class Acquisition(Struct):
@@ -88,11 +96,17 @@ class MapOp(Op):
     size: int
     register: int
     added: int
+    scope: int
 
 
 @inline
 def _offset(region: Region, address: int) -> int:
     return address - generic_start(region)
+
+
+@inline
+def _writer(warp: Warp, region: Region, address: int) -> Record:
+    return warp.run.access.records.all[last_write(region, _offset(region, address)) >> LANE_BITS]
 
 
 @native
@@ -122,9 +136,7 @@ def _check_acquired(warp: Warp, site: int, region: Region, address: int) -> None
     ):
         entry = entry.next
     if not entry and version:
-        writer = warp.run.access.records.all[
-            last_write(region, _offset(region, address)) >> LANE_BITS
-        ]
+        writer = _writer(warp, region, address)
         complain_of(warp, NOT_ACQUIRED, site, writer.site, writer.warp, 0, 0)
     elif not entry:
         complain(warp, HOST_MAP_NOT_ACQUIRED, site, 0, 0)
@@ -137,6 +149,8 @@ def fetch_map(warp: PtxWarp, site: int, lane: int, address: int) -> int:
     if not region:
         return 0
     if not PARAMETERS <= address < MODULE_VARIABLES:
+        if region.is_dependent:
+            check_dependency(warp, site, region)
         _check_acquired(warp, site, region, address)
         queues = queues_of(warp, lane)
         queues.map_fetches = slot_or_new(warp, queues.map_fetches)
@@ -216,6 +230,9 @@ def _acquire(warp: Warp, op: MapOp, lanes: int) -> int:
             )
             if version:
                 _access(warp, op.site, op.map, 1 << lane, READS | MAP)
+                writer = _writer(warp, region, address)
+                if writer.kind and distance_to(warp.run.access, writer) > op.scope:
+                    complain_of(warp, SCOPE_TOO_NARROW, op.site, writer.site, writer.warp, 0, 0)
     return NEXT
 
 
@@ -260,11 +277,19 @@ def _decode_copy(decoding: Decoding) -> None:
     decoding.emit(_release, Op())
 
 
+def _widest_release(decoding: Decoding) -> int:
+    """Clocks do not hold a map's scope, so every release gets the benefit of the widest."""
+    body = (item for item in decoding.storage.kernel.body if isinstance(item, Instruction))
+    releases = (i for i in body if {"tensormap::generic", "release"} <= set(i.modifiers))
+    return max((SCOPES[m] for i in releases for m in i.modifiers if m in SCOPES), default=GPU)
+
+
 @decodes("fence.proxy.tensormap::generic")
 def _decode_fence(decoding: Decoding) -> None:
-    decoding.need(*SCOPES)
+    scope = SCOPES[decoding.need(*SCOPES)]
     if decoding.need("release", "acquire") == "release":
         decoding.emit(_release, Op())
     else:
         decoding.expect_operands(2)
-        decoding.emit(_acquire, MapOp(map=place(decoding, decoding.operands[0], GENERIC)))
+        map = place(decoding, decoding.operands[0], GENERIC)
+        decoding.emit(_acquire, MapOp(map=map, scope=min(scope, _widest_release(decoding))))

@@ -53,7 +53,7 @@ BAD_SIZE = fault(
     "tmem-misuse",
     "{a} columns of tensor memory is not a power of two from 32 to 512",
     fix="round the count up to a power of two",
-    here="asks for them",
+    here="gives that count",
 )
 GROWS = fault(
     "tmem-misuse",
@@ -70,9 +70,9 @@ AFTER_RELINQUISH = fault(
 )
 UNALLOCATED = fault(
     "tmem-misuse",
-    "{b} columns of tensor memory from column {a} are not all allocated",
+    "tensor memory is used outside its allocation",
     fix="correct the address, allocate more, or free it later",
-    here="uses them",
+    here="uses it from column {a}, for a width of {b}",
 )
 WRONG_LANES = fault(
     "tmem-misuse",
@@ -175,6 +175,15 @@ def _meets_peer(warp: PtxWarp) -> bool:
     return True
 
 
+@inline
+def _units_for(columns: int) -> int:
+    """A bad size is rounded up, so that the rest can still be checked."""
+    units = 1
+    while units * UNIT < min(columns, COLUMNS):
+        units *= 2
+    return units
+
+
 @native
 def _free_units(cta: PtxCta, units: int) -> int:
     for first in range(0, COLUMNS // UNIT, units):
@@ -194,9 +203,7 @@ def allocate_columns(warp: PtxWarp, op: Allocation, lanes: int) -> int:
         cta.tensor = new_region(arena, TENSOR_REGION, 0, size, allocate(arena, size), cta.rank)
         cta.tensor_columns = view(I32s, allocate(arena, 4 * COLUMNS // UNIT))
         cta.smallest_allocation = COLUMNS
-    units = 1
-    while units * UNIT < min(columns, COLUMNS):
-        units *= 2
+    units = _units_for(columns)
     first, is_paired = _free_units(cta, units), group_size(warp, op) == 2
     if first < 0 or (is_paired and not _meets_peer(warp)):
         return BLOCKED
@@ -244,7 +251,8 @@ def free_columns(warp: PtxWarp, op: Allocation, lanes: int) -> int:
                 touch_columns(warp, owner, 0, TENSOR_LANES, column, count)
     if group == 2 and not _meets_peer(warp):
         return BLOCKED
-    for unit in range(column // UNIT, min(column + count, COLUMNS) // UNIT if cta.tensor else 0):
+    end = min(column // UNIT + _units_for(count), COLUMNS // UNIT)
+    for unit in range(column // UNIT, end if cta.tensor else 0):
         cta.tensor_columns[unit] = 0
     warp.cluster.changes += 1
     return NEXT

@@ -32,6 +32,7 @@ from fencepost.ptx.families.cp_async import Wait, take_newest
 from fencepost.ptx.families.shared_matrix import Tile, list_rows, read_descriptor, read_rows
 from fencepost.ptx.families.wgmma_product import COLUMN_ORDER, Product, product
 from fencepost.ptx.families.wgmma_registers import claim, uses_of
+from fencepost.ptx.families.wgmma_sparsity import Sparsity, expand
 from fencepost.ptx.operands import registers_in
 from fencepost.ptx.state import PtxWarp, Warpgroup, sibling
 from fencepost.ptx.syntax import Group, Operand
@@ -40,7 +41,8 @@ WARPS = 4
 SWIZZLES = (16, 128, 64, 32)
 _ELEMENTS = {"f16": 8, "bf16": 8, "tf32": 4, "e4m3": 16, "e5m2": 16, "s8": 16, "u8": 16}
 # How `run.workspace` is divided.
-_TILE, _JOB, _ROWS, _A_PANEL, _SPREAD, _B_PANEL = 0, 128, 256, 1 << 14, 1 << 15, 1 << 16
+_TILE, _JOB, _ROWS, _A_PANEL = 0, 128, 256, 1 << 14
+_SPARSE_PANEL, _SPREAD, _B_PANEL = 3 << 13, 1 << 15, 1 << 16
 
 NOT_A_WARPGROUP = fault(
     "divergent-collective",
@@ -67,6 +69,7 @@ class Multiply(Op):
     b_tile: Tile
     keeps: int  # a predicate
     keeps_flip: int
+    sparsity: Sparsity  # null if A is dense
     load_a: int
     load_b: int
     multiply: int
@@ -135,7 +138,9 @@ def _run_for_warp(warp: PtxWarp, op: Multiply, job: Product) -> None:
             rows[index] = register.address + (row & 7) * ROW_BYTES
     else:
         rows = _read_operand(warp, op, True)
-    call(op.load_a, rows, 1, workspace + _A_PANEL)
+    call(op.load_a, rows, 1, workspace + (_SPARSE_PANEL if op.sparsity else _A_PANEL))
+    if op.sparsity:
+        expand(op.sparsity, warp.registers, workspace + _SPARSE_PANEL, workspace + _A_PANEL)
     job.keeps = (warp.registers[op.keeps] ^ op.keeps_flip) & 1 != 0
     call(op.multiply, job, warp.registers, workspace + _A_PANEL)
     warp.at_wgmma, warp.has_issued = view(Op, 0), True
@@ -216,19 +221,20 @@ def _words(decoding: Decoding, group: Operand, count: int) -> I32s:
 def _decode_multiply(decoding: Decoding) -> None:
     take_aligned(decoding)
     decoding.features.add("warpgroups")
-    if decoding.take("sp"):
-        raise UnsupportedError("we do not know .sp here")
+    is_sparse = bool(decoding.take("sp"))
     shape = re.fullmatch(
         r"m64n(\d+)k(\d+)", decoding.modifiers.pop(0) if decoding.modifiers else ""
     )
     saturates, type = bool(decoding.take("satfinite")), decoding.need("f16", "f32", "s32")
     a, b = (Element(name := decoding.need(*_ELEMENTS), _ELEMENTS[name]) for _ in "ab")
     columns, depth = map(int, shape.groups()) if shape else (0, 0)
-    if columns not in range(8, 257, 8) or not depth == 2 * a.per_row == 2 * b.per_row:
+    stored = depth >> is_sparse
+    if columns not in range(8, 257, 8) or not stored == 2 * a.per_row == 2 * b.per_row:
         raise UnsupportedError("we do not know its shape")
-    if len(decoding.operands) < 4:
+    if len(decoding.operands) < 4 + 2 * is_sparse:
         raise UnsupportedError("it lacks operands")
-    d, a_operand, b_operand, keeps, *options = decoding.operands
+    d, a_operand, b_operand, *rest = decoding.operands
+    keeps, *options = rest[2 * is_sparse :]
     in_registers = isinstance(a_operand, Group)
     values = [integer_of(option) for option in options]
     negates = len(values) >= 2 and values[0] * values[1] < 0
@@ -240,13 +246,20 @@ def _decode_multiply(decoding: Decoding) -> None:
         accumulators=_words(decoding, d, count),
         accumulator_count=count,
         b_descriptor=decoding.wide(b_operand),
-        a_tile=Tile(depth=depth, per_row=a.per_row, is_k_major=not a_transposed),
+        a_tile=Tile(depth=stored, per_row=a.per_row, is_k_major=not a_transposed),
         b_tile=Tile(depth=depth, per_row=b.per_row, is_k_major=not b_transposed),
-        load_a=panel_loader(a, depth, not a_transposed).address,
+        load_a=panel_loader(a, stored, not a_transposed).address,
         load_b=panel_loader(b, depth, not b_transposed, COLUMN_ORDER).address,
         multiply=product(type, a.sum_kind, depth, negates, saturates).address,
     )
     op.keeps, op.keeps_flip = decoding.predicate(keeps)
+    if is_sparse:
+        op.sparsity = Sparsity(
+            metadata=decoding.word(rest[0]),
+            selector=integer_of(rest[1]) % 2,
+            depth=stored,
+            width=a.sum_kind.bits // 8,
+        )
     if in_registers:
         op.a_registers = _words(decoding, a_operand, 4)
     else:

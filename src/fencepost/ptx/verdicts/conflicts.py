@@ -6,6 +6,7 @@ from fencepost.findings.model import Level
 from fencepost.machine.memory import SHARED_REGION
 from fencepost.ordering import access as holds
 from fencepost.ordering import records as kind
+from fencepost.ordering.clocks import GPU
 from fencepost.ptx.decoding import flatten
 from fencepost.ptx.syntax import Immediate
 from fencepost.ptx.verdicts import wording
@@ -71,15 +72,22 @@ class PtxConflict(Conflict[PtxScene]):
             return wording.PROXIES_DIFFER
         if not in_flight and self.relation & holds.SAME_INSTRUCTION:
             return wording.LANES_COLLIDE
+        is_local = self.relation & holds.SAME_CTA
+        if not in_flight and are_strong:
+            is_wide = all(access >> kind.SCOPE_SHIFT & 3 == GPU for access in (first, second))
+            return wording.SIZES_DIFFER if is_local or is_wide else wording.SCOPES_DIFFER
         if not in_flight:
-            return wording.SCOPES_DIFFER if are_strong else wording.RACE
+            return wording.RACE if is_local else wording.RACE_OF_CTAS
         if first & kind.MAP:
             return wording.MAP_IN_USE
-        if any(not access & kind.WRITES for access in in_flight):
-            return wording.SOURCE_IN_USE
+        for access, site in ((first, self.earlier), (second, self.later)):
+            if access & (kind.IN_FLIGHT | kind.WRITES) == kind.IN_FLIGHT:
+                return wording.completed_by(wording.SOURCE_IN_USE, self._mnemonic(site))
         if not first & kind.IN_FLIGHT:
             return wording.REFILLED_EARLY
-        return wording.ONLY_READ_AWAITED if self.relation & holds.IS_HALFWAY else wording.NOT_READY
+        if self.relation & holds.IS_HALFWAY:
+            return wording.ONLY_READ_AWAITED
+        return wording.completed_by(wording.NOT_READY, self._mnemonic(self.earlier))
 
     def _lanes(self) -> Graded:
         """One lane may speak for the others' finished reads, never for their writes."""

@@ -14,8 +14,15 @@ from fencepost.verdicts.subject import Subject
 
 TENSOR_LANES = 128
 _FAMILY = re.compile(
-    r"cp(\.reduce)?\.async(\.bulk(\.tensor)?)?|(st|red)\.(async|bulk)|(tcgen05|mbarrier|tensormap)\.\w+|\w+"
+    r"cp(\.reduce)?\.async(\.bulk(\.tensor)?)?|(st|red)\.(async|bulk)|fence\.proxy\.tensormap"
+    r"|(tcgen05|mbarrier|tensormap)\.\w+|\w+"
 )
+
+
+def family(mnemonic: str) -> str:
+    """Such as `cp.async.bulk` or `st`."""
+    match = _FAMILY.match(mnemonic)
+    return match[0] if match else "it"
 
 
 class PtxScene(Scene):
@@ -35,9 +42,12 @@ class PtxScene(Scene):
         return {"assertion": self.console.assertion}
 
     def name(self, site: int) -> str:
-        """Such as `cp.async.bulk` or `st`."""
-        match = _FAMILY.match(self.kernel.instructions[site].mnemonic)
-        return match[0] if match else "it"
+        return family(self.kernel.instructions[site].mnemonic)
+
+    def rule_broken(self, rule: str, fact: Fact) -> str:
+        is_exit = rule == "dsmem-lifetime" and fact.earlier_site >= 0
+        is_response = is_exit and self.name(fact.earlier_site) == "clusterlaunchcontrol"
+        return "clc-misuse" if is_response else rule
 
     def thread(self, cluster: int, warp: int, lane: int = -1, site: int = -1) -> str:
         if site >= 0 and self.ptx.instructions[site].opcode == "wgmma":

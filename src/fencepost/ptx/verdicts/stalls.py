@@ -7,11 +7,13 @@ from fencepost.findings.model import Gap
 from fencepost.machine.op import LANES, Op
 from fencepost.machine.state import warp_at
 from fencepost.native.memory import view
+from fencepost.ordering.actor import Event
 from fencepost.ptx.families.cluster_barrier import cluster_wait
 from fencepost.ptx.families.convergence import Gather
 from fencepost.ptx.families.mbarrier import find_mbarrier, unseen_signal
 from fencepost.ptx.families.named_barriers import Leave
 from fencepost.ptx.families.setmaxnreg import Budget
+from fencepost.ptx.families.tensor_memory import Allocation
 from fencepost.ptx.families.wgmma import WARPS, Multiply
 from fencepost.ptx.state import PtxCluster, PtxWarp, block_of, sibling
 from fencepost.ptx.verdicts.scene import PtxScene
@@ -20,14 +22,14 @@ from fencepost.verdicts.scene import Claim, amend
 _CAUSES = {
     "mbarrier-uninitialized": (
         "an mbarrier is used that is never initialized, or was invalidated",
-        "initialize it first, then synchronize",
+        "synchronize between its init and its first use, and between its last use and any inval",
     ),
     "mbarrier-tx-mismatch": (
         "an mbarrier phase has all its arrivals, but the bytes expected and delivered differ",
         "expect exactly the bytes that the copies deliver",
     ),
     "mbarrier-parity-alias": (
-        "a wait hangs or passes early, as the phase before its own may or may not be over",
+        "a wait can mistake one phase of an mbarrier for another of the same parity, and hang",
         "flip the parity for each phase, and make every waiter hold up the next phase",
     ),
     "setmaxnreg-misuse": (
@@ -50,6 +52,8 @@ class _Wait:
     rule: str
     site: int
     lacks: str
+    cause: tuple[int, str] | None = None
+    """The site that brought it about, and what was done there."""
 
 
 def explain_stall(scene: PtxScene) -> Claim | Gap:
@@ -61,10 +65,10 @@ def explain_stall(scene: PtxScene) -> Claim | Gap:
     rule = next(
         (rule for rule in _CAUSES if any(wait.rule == rule for wait in waiters)), "deadlock"
     )
-    actions = [
-        (wait.site, f"{scene.warps(warps)}: {wait.lacks}")
-        for wait, warps in waiters.items()
-        if wait.rule == rule
+    blamed = {wait: warps for wait, warps in waiters.items() if wait.rule == rule}
+    actions = list(dict(wait.cause for wait in blamed if wait.cause).items())
+    actions += [
+        (wait.site, f"{scene.warps(warps)}: {wait.lacks}") for wait, warps in blamed.items()
     ]
     parted = [scene.ptx.instructions[site] for site, _ in actions]
     if rule == "divergent-collective" and len(parted) > 1:
@@ -121,8 +125,9 @@ def _wait_at(scene: PtxScene, warp: PtxWarp, op: Op) -> _Wait:
         return _Wait("deadlock" if is_late else "divergent-collective", op.site, lacks)
     if warp.polled_address:
         return _mbarrier_wait(scene, warp, op)
-    if lacks := getattr(op, "waits_for", ""):
-        return _Wait("deadlock", op.site, lacks)
+    if isinstance(op, Allocation):
+        lacks = "the other CTA of its pair" if warp.pair_turn else "free columns of tensor memory"
+        return _Wait("deadlock", op.site, f"waits for {lacks}")
     return _Wait(
         "deadlock",
         warp.poll_site if warp.last_polls else op.site,
@@ -132,9 +137,14 @@ def _wait_at(scene: PtxScene, warp: PtxWarp, op: Op) -> _Wait:
 
 def _mbarrier_wait(scene: PtxScene, warp: PtxWarp, op: Op) -> _Wait:
     name, site = scene.shared(abs(warp.polled_address)), warp.poll_site
+    barrier = find_mbarrier(warp.cluster, abs(warp.polled_address))
+
+    def done(event: Event, action: str) -> tuple[int, str]:
+        return event.site, f"{scene.thread(warp.cluster.number, event.warp)} {action}"
+
     if warp.polled_address < 0:
-        return _Wait("mbarrier-uninitialized", op.site, f"uses {name}")
-    barrier = find_mbarrier(warp.cluster, warp.polled_address)
+        cause = done(barrier.init, "invalidates it") if barrier else None
+        return _Wait("mbarrier-uninitialized", op.site, f"uses {name}", cause)
     phase = f"phase {barrier.phase} of {name}"
     if not barrier.pending:
         amount = (
@@ -143,6 +153,9 @@ def _mbarrier_wait(scene: PtxScene, warp: PtxWarp, op: Op) -> _Wait:
             else f"has {-barrier.bytes_due} extra"
         )
         return _Wait("mbarrier-tx-mismatch", site, f"waits for {phase}, which {amount} bytes")
+    if unseen := unseen_signal(warp, barrier, barrier.phase - 1, barrier.last_signals):
+        cause = done(unseen, f"signals phase {barrier.phase - 1}, before or after the waiter looks")
+        lacks = f"waits on {name} for parity {barrier.phase % 2}, which passes only before that"
+        return _Wait("mbarrier-parity-alias", site, lacks, cause)
     lacks = f"waits for {phase}, which lacks {barrier.pending} of {barrier.expected} arrivals"
-    could_pass = unseen_signal(warp, barrier, barrier.phase - 1, barrier.last_signals)
-    return _Wait("mbarrier-parity-alias" if could_pass else "deadlock", site, lacks)
+    return _Wait("deadlock", site, lacks)

@@ -10,13 +10,25 @@ class Case(NamedTuple):
     fix: str
 
 
-_WAIT = "wait for it to complete, then synchronize with the other thread"
+# What completes an asynchronous operation, by part of its mnemonic.
+_COMPLETIONS = {
+    "wgmma": "wgmma.commit_group and a wgmma.wait_group that covers it",
+    "tcgen05": "tcgen05.commit and a wait for its mbarrier",
+    "bulk_group": "cp.async.bulk.commit_group and a cp.async.bulk.wait_group that covers it",
+    "complete_tx": "a wait for its phase of the mbarrier",
+}
+_WAIT = "complete it with {completion}, then synchronize with any other thread"
 _UNDER_WAY = "and the asynchronous write may be under way during the other access"
 
 RACE = Case(
     "data-race",
     "with nothing to order them",
     "put a barrier, or a release and an acquire, between them",
+)
+RACE_OF_CTAS = Case(
+    "data-race",
+    "in another CTA, with nothing to order them",
+    "give each CTA its own bytes, or release after the first access and acquire before the second",
 )
 SAME_VALUE = Case(
     "data-race",
@@ -30,8 +42,13 @@ LANES_COLLIDE = Case(
 )
 SCOPES_DIFFER = Case(
     "data-race",
-    "and the two differ in size, or a scope leaves the other thread out",
-    "widen the scopes, or put a barrier between them",
+    "and the scope of one leaves the other thread out",
+    "give both a scope that holds both threads, such as .gpu",
+)
+SIZES_DIFFER = Case(
+    "data-race",
+    "and accesses of different sizes are not atomic with each other",
+    "give both the same size, or put a barrier between them",
 )
 PROXIES_DIFFER = Case(
     "data-race",
@@ -63,9 +80,9 @@ LIVE_MBARRIER = Case("mbarrier-clobbered", "while it is an mbarrier", "run mbarr
 SOURCE_IN_USE = Case(
     "async-source-overwritten",
     "and the asynchronous read may be under way during the write",
-    f"before the source is reused, {_WAIT}",
+    f"before its source is reused, {_WAIT}",
 )
-NOT_READY = Case("async-dest-not-ready", _UNDER_WAY, _WAIT)
+NOT_READY = Case("async-dest-not-ready", _UNDER_WAY, f"before its bytes are touched, {_WAIT}")
 REFILLED_EARLY = Case(
     "async-dest-not-ready",
     _UNDER_WAY,
@@ -78,7 +95,7 @@ ONLY_READ_AWAITED = Case(
 )
 MAP_NOT_RELEASED = Case(
     "tensormap-fence-missing",
-    "a tensor map, with no release fence and synchronization between",
+    "as a tensor map, with no release fence and synchronization between",
     "follow the write with fence.proxy.tensormap::generic.release, then synchronize",
 )
 MAP_IN_USE = Case(
@@ -99,10 +116,18 @@ PAIR_APART = Case(
 )
 
 
+def completed_by(case: Case, mnemonic: str) -> Case:
+    """Names the wait that the asynchronous one of the two accesses needs."""
+    waits = (wait for part, wait in _COMPLETIONS.items() if part in mnemonic)
+    wait = next(waits, "cp.async.commit_group and a cp.async.wait_group that covers it")
+    return case._replace(fix=case.fix.format(completion=wait))
+
+
 def tensor_wait_missing(name: str, where: str) -> Case:
     waits = {"tcgen05.ld": "tcgen05.wait::ld", "tcgen05.st": "tcgen05.wait::st"}
-    wait = waits.get(name, "tcgen05.commit, and a wait for its mbarrier,")
-    fix = f"add {wait} after {where}, before the columns are handed on"
+    fix = f"end the sequence from {where} with tcgen05.commit, and wait for its mbarrier first"
+    if name in waits:
+        fix = f"add {waits[name]} after {where}, before the columns are handed on"
     return Case("tcgen05-wait-missing", "before that is known to be complete", fix)
 
 
