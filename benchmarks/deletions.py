@@ -46,12 +46,20 @@ def attention():
     kernels.attention(q, k, v)
 
 
+def gemm_fp8(m, n, k):
+    a, scale_a = kernels.quantize_activations(randn(m, k))
+    b, scale_b = kernels.quantize_weights(randn(n, k))
+    kernels.gemm_fp8(a, b, scale_a, scale_b)
+
+
 def programs():
     """Each with its name and architecture."""
     for fence in ("producer", "consumer"):
         yield f"our gemm, {fence} fence", "sm_90a", partial(gemm, fence)
     for arch in ("sm_100a", "sm_103a"):
         yield "our attention", arch, attention
+    for kind, shape in (("decode", (17, 64, 2048)), ("prefill", (260, 256, 1024))):
+        yield f"our gemm_fp8, {kind}", "gfx1250", partial(gemm_fp8, *shape)
     for name in WORKLOADS:
         for architecture in ARCHITECTURES:
             yield name, architecture.name, partial(workload, name)

@@ -135,7 +135,8 @@ def test_a_barrier_goes_outside_a_loop_that_does_not_need_it():
 def test_a_new_wait_is_as_loose_as_it_can_be():
     copy = "cp.async.ca.shared.global [%mine+{}], [%my_in], 4; cp.async.commit_group;\n"
     copies = "".join(map(copy.format, (0, 4, 8)))
-    launch = launch_of(f"\n{copies} ld.shared.u32 %w, [%mine];\n st.global.u32 [%my_out], %w;")
+    use = "ld.shared.u32 %w, [%mine];\n st.global.u32 [%my_out], %w;"
+    launch = launch_of(f"\n{copies} {use}\n cp.async.wait_all;")
     assert [edit.text for edit in study(launch).repairs[0].edits] == ["cp.async.wait_group 2;"]
 
 
