@@ -3,8 +3,8 @@
     python -m benchmarks.deletions [--repair] [NAME ...]
 
 A deletion must be reported, or else leave all outputs bit-identical under 20 seeded schedules. The
-schedules vary the order of warps and the length of their turns. A copy always lands when it is
-issued. With --repair, `fences` is also asked to repair each deletion that is reported.
+schedules vary the order of warps and the length of their turns, and each copy lands as late as it
+may. With --repair, `fences` is also asked to repair each deletion that is reported.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from functools import partial
 
 import torch
 
+from benchmarks.late_copies import Delay, new_delay
 from benchmarks.workloads import WORKLOADS, randn
 from fencepost import engine, kernels
 from fencepost.analysis.fences.study import editor_of, study_kernel
@@ -25,6 +26,7 @@ from fencepost.engine.kernels import find_kernel
 from fencepost.findings.policy import Policy
 from fencepost.launch.architectures import ARCHITECTURES, find_architecture
 from fencepost.launch.settings import Settings
+from fencepost.native.memory import view
 
 SCHEDULES = 20
 SMS = 2
@@ -66,13 +68,14 @@ def programs():
 
 
 def outputs(launch, seeds):
-    """A digest of all that the launch writes, under each schedule."""
+    """Under each schedule: a digest of what it writes, and the bytes that copies read too late."""
     kernel = find_kernel(launch.assembly, launch.kernel)
     attempts = Attempts(kernel, launch, SETTINGS.max_steps, None)
     digests = set()
     for seed in seeds:
-        with attempts.replay(seed=seed) as scene:
-            digests.add((scene.execution.status, scene.execution.digest()))
+        with attempts.replay(seed=seed, new_observer=partial(new_delay, kernel, launch)) as scene:
+            stale = view(Delay, scene.run.access.observer.address).stale
+            digests.add((scene.execution.status, scene.execution.digest(), stale))
     return digests
 
 
@@ -86,6 +89,7 @@ def deletions(launch, repair):
     editor, result = editor_of(launch), run_and_restore(launch, SETTINGS)
     assert not result.gaps and all(each.level == "strict" for each in result.findings), result
     trials, expected = Trials([launch], [result], SETTINGS, editor.COMMENT), outputs(launch, [0])
+    assert expected == outputs(launch, [1]) and not any(stale for *_, stale in expected)
     for removal in editor.removals():
         statement = removal.edits[0].statement
         if not result.executions.by_line[statement.site.asm_line]:
