@@ -27,7 +27,7 @@ def _split(warp: Warp, op: Op, lanes: int) -> None:
 @inline
 def completes(op: Op, status: int) -> bool:
     """Whether an op that returned `status` was the end of its instruction."""
-    return op.next.site != op.site if status == NEXT else status == JUMP or status == EXIT
+    return op.next.site != op.site if status == NEXT else status in (JUMP, EXIT)
 
 
 @native
@@ -50,7 +50,7 @@ def _run_path(warp: Warp, path: Path, limit: int, deadline: int) -> int:
         if guarded != lanes:
             _split(warp, op.next, lanes & ~guarded)
             path.lanes = guarded
-        if status == JUMP or status == EXIT:
+        if status in (JUMP, EXIT):
             steps += 1
         if status == JUMP:
             if op.target.rank <= op.rank and (warp.polls or run.steps + steps >= deadline):

@@ -12,7 +12,7 @@ import ctypes
 import functools
 import typing
 from collections.abc import Iterable
-from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, cast
 
 I32 = Annotated[int, ctypes.c_int32]
 T = TypeVar("T")
@@ -37,7 +37,7 @@ def view(kind: type[P], address: int) -> P:
     return pointer
 
 
-def sizeof(kind: type["Struct"]) -> int:
+def sizeof(kind: type) -> int:
     return layout(kind).size
 
 
@@ -124,7 +124,7 @@ class Layout(typing.NamedTuple):
 
 
 class _Member:
-    def __init__(self, owner: type["Struct"], name: str) -> None:
+    def __init__(self, owner: type, name: str) -> None:
         self.owner, self.name = owner, name
 
     @functools.cached_property
@@ -160,7 +160,7 @@ class Struct(_Owner):
             setattr(cls, name, _Member(cls, name))
 
     def __init__(self, **values: int | Pointer) -> None:
-        size, fields = layout(type(self))
+        size, fields = layout(cast(type, type(self)))
         self._allocate(size)
         for name, value in values.items():
             if name not in fields:

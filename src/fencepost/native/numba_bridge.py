@@ -43,7 +43,7 @@ _SCALARS = {
 }
 
 
-class PointerType(types.Type):  # type: ignore[misc]
+class PointerType(types.Type):
     def __init__(self, kind: type[Pointer]) -> None:
         self.kind = kind
         super().__init__(f"{kind.__module__}.{kind.__name__}")
@@ -55,7 +55,7 @@ class PointerType(types.Type):  # type: ignore[misc]
 
 
 @register_model(PointerType)
-class _PointerModel(models.PrimitiveModel):  # type: ignore[misc]
+class _PointerModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: PointerType) -> None:
         super().__init__(manager, kind, BYTES)
 
@@ -93,7 +93,7 @@ def _store(context: Any, builder: Any, place: Any, kind: Any, value: Any, given:
 
 
 @templates.infer_getattr
-class _Fields(templates.AttributeTemplate):  # type: ignore[misc]
+class _Fields(templates.AttributeTemplate):
     key = PointerType
 
     def generic_resolve(self, pointer: Any, name: str) -> Any:
@@ -130,7 +130,7 @@ def _element_offset(builder: Any, array: Any, index: Any) -> Any:
 
 
 def _array_operator(operation: Any, signature: Callable[..., Any]) -> None:
-    class Template(templates.AbstractTemplate):  # type: ignore[misc]
+    class Template(templates.AbstractTemplate):
         def generic(self, operands: Any, keywords: Any) -> Any:
             applies = _element(operands[0]) and isinstance(operands[1], types.Integer)
             return signature(operands[0]) if applies else None
@@ -170,7 +170,7 @@ def _set_element(context: Any, builder: Any, signature: Any, values: Any) -> Any
 
 
 def _null_test(operation: Any, test: Callable[..., Any]) -> None:
-    class Template(templates.AbstractTemplate):  # type: ignore[misc]
+    class Template(templates.AbstractTemplate):
         def generic(self, operands: Any, keywords: Any) -> Any:
             return types.boolean(*operands) if isinstance(operands[0], PointerType) else None
 
@@ -187,7 +187,7 @@ def _builtin(name: str, signature: Callable[..., Any], emit: Callable[..., Any])
 
     def stand_in() -> None: ...
 
-    class Template(templates.AbstractTemplate):  # type: ignore[misc]
+    class Template(templates.AbstractTemplate):
         key = staticmethod(stand_in)
 
         def generic(self, operands: Any, keywords: Any) -> Any:
@@ -286,7 +286,7 @@ def _for_numba(value: Any) -> Any:
     return _builtin(value.__name__, *_PRIMITIVES[value]) if value in _PRIMITIVES else value
 
 
-class _Unoptimized(codegen.JITCodeLibrary):  # type: ignore[misc]
+class _Unoptimized(codegen.JITCodeLibrary):
     """Only collects IR: `objects` optimizes it once, after helpers are linked in."""
 
     def _optimize_functions(self, module: Any) -> None:

@@ -254,9 +254,9 @@ def write_cell(access: Access, cell: U32s, viewer: int, region: Region, at: int,
         given |= SAME_VALUE if is_twin else 0
         if _check_list(access, cell[0], viewer, region, at, given):
             writer.met_by = access.serial
-    if cell[1] and others.met_by != access.serial:
-        if _check_list(access, cell[1], viewer, region, at, SAME_VALUE if is_twin else 0):
-            others.met_by = access.serial
+    is_new = cell[1] != 0 and others.met_by != access.serial
+    if is_new and _check_list(access, cell[1], viewer, region, at, SAME_VALUE if is_twin else 0):
+        others.met_by = access.serial
     if is_twin:
         is_same_warp = writer.slot == access.record.slot and writer.cluster == access.record.cluster
         index = _joined(access, cell[0] >> LANE_BITS)

@@ -24,7 +24,8 @@ def tally(scene: Scene) -> Tally:
 
 
 def add_tallies(first: Tally, second: Tally) -> Tally:
-    return (first & ~1) + (second & ~1) | (first | second) & 1
+    total: Tally = (first & ~1) + (second & ~1) | (first | second) & 1
+    return total
 
 
 def executions_of(kernel: Subject[Any], ran: Tally) -> Executions:

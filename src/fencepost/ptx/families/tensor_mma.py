@@ -131,9 +131,10 @@ def _read_shape(warp: PtxWarp, op: Multiply, lane: int, group: int) -> Shape:
     shape.load_b = variant(run, op.loaders, bits >> 10 & 7 | (bits >> 16 & 1) * TRANSPOSED)
     is_shaped = rows in (32, 64, 128) and 0 < shape.columns <= 256 and group == op.group
     is_plain = not bits & 4 and not (op.scales and bits >> 31)
-    if is_shaped and is_plain and shape.multiply and shape.load_a and shape.load_b:
-        if shape.columns % (BLOCK * max(shape.parts, group)) == 0:
-            return shape
+    is_known = shape.multiply != 0 and shape.load_a != 0 and shape.load_b != 0
+    is_whole = shape.columns % (BLOCK * max(shape.parts, group)) == 0
+    if is_shaped and is_plain and is_known and is_whole:
+        return shape
     run.unsupported = BAD_INSTRUCTION
     return view(Shape, 0)
 
