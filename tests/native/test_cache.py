@@ -11,7 +11,10 @@ MODULE = """from fencepost.native.vector import traced
 def _step(value): return value + {}
 step = traced(_step, int)
 """
-PROGRAM = """import sample
+PROGRAM = """import pathlib, sys, time, sample
+if sys.argv[1]:
+    time.sleep(0.02)  # a file's times are coarse
+    pathlib.Path("sample.py").write_text(sys.argv[1])
 from fencepost.native import objects
 compile, compiled = objects._compile, []
 objects._compile = lambda module: compiled.append(module) or compile(module)
@@ -26,11 +29,11 @@ def cache(tmp_path):
 
 @pytest.fixture
 def start(tmp_path, cache):
-    def start(step=2):
+    def start(step=2, edit=""):
         """The function's result in a new process, and whether it had to be compiled."""
         (tmp_path / "sample.py").write_text(MODULE.format(step))
         environment = os.environ | {"FENCEPOST_CACHE": str(cache)}
-        command = [sys.executable, "-B", "-c", PROGRAM]
+        command = [sys.executable, "-B", "-c", PROGRAM, edit]
         return tuple(
             map(int, subprocess.check_output(command, cwd=tmp_path, env=environment).split())
         )
@@ -40,6 +43,10 @@ def start(tmp_path, cache):
 
 def test_code_is_kept_until_its_source_changes(start):
     assert [start(), start(), start(step=3)] == [(42, True), (42, False), (43, True)]
+
+
+def test_an_upgrade_during_a_run_leaves_no_old_code_under_the_new_name(start):
+    assert [start(edit=MODULE.format(3)), start(step=3)] == [(42, True), (43, True)]
 
 
 def test_a_damaged_file_is_replaced(start, cache):

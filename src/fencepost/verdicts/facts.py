@@ -82,7 +82,7 @@ def _fault(scene: Scene, fact: Fact) -> Claim:
     who = scene.thread(fact.cluster, fact.warp)
     actions = [(fact.site, f"{who} {fault.action.format_map(words)}")]
     if fact.earlier_site >= 0:
-        who = scene.thread(fact.cluster, fact.earlier_warp)
+        who = scene.thread(fact.earlier_cluster, fact.earlier_warp)
         actions.insert(0, (fact.earlier_site, f"{who} {fault.earlier_action.format_map(words)}"))
     message, fix = fault.message.format_map(words), fault.fix.format_map(words)
     rule = scene.rule_broken(fault.rule, fact)

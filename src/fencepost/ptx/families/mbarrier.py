@@ -45,6 +45,13 @@ INIT_UNORDERED = fault(
     here="uses {shared}",
     earlier="initializes it",
 )
+REINIT_UNORDERED = fault(
+    "mbarrier-uninitialized",
+    "an mbarrier can be used while it is being invalidated and initialized again",
+    fix="put a barrier between its last use and mbarrier.inval, and another after mbarrier.init",
+    here="uses {shared}",
+    earlier="initializes it again",
+)
 INIT_UNFENCED = fault(
     "mbarrier-uninitialized",
     "an mbarrier's initialization reaches its user only through relaxed synchronization",
@@ -150,7 +157,7 @@ def _check_init(warp: Warp, site: int, barrier: Mbarrier, lanes: int) -> None:
     clock, init = warp.actor.clock, barrier.init
     code = 0
     if not knows(clock, EXECUTED, init.slot, init.time):
-        code = INIT_UNORDERED
+        code = REINIT_UNORDERED if barrier.phase_zero > 1 else INIT_UNORDERED
     elif knows(clock, SHARED_RELEASED, init.slot, init.time):
         code = 0
     elif not knows(clock, HALFWAY, init.slot, init.time) or init.warp == warp.actor.warp:

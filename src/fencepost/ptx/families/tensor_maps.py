@@ -1,7 +1,7 @@
 """Tensor maps in memory: changing one, fencing it, and fetching it for a copy."""
 
 from fencepost.launch.tensor_map import MAGIC, MAX_RANK
-from fencepost.machine.faults import complain, complain_of, fault
+from fencepost.machine.faults import complain, fault
 from fencepost.machine.memory import (
     GENERIC,
     GLOBAL,
@@ -23,6 +23,7 @@ from fencepost.native.primitives import copy_bytes, lowest_bit
 from fencepost.ordering.access import NO_CTA, Region, begin, distance_to
 from fencepost.ordering.actor import tick
 from fencepost.ordering.clocks import EXECUTED, GPU, MAP_RELEASED, VISIBLE, knows, lift
+from fencepost.ordering.facts import note
 from fencepost.ordering.records import LANE_BITS, MAP, READS, SOME_LANE, WRITES, Record
 from fencepost.ordering.shadow import last_write, touch
 from fencepost.ptx.decoding import Decoding, UnsupportedError, decodes, integer_of
@@ -109,6 +110,13 @@ def _writer(warp: Warp, region: Region, address: int) -> Record:
     return warp.run.access.records.all[last_write(region, _offset(region, address)) >> LANE_BITS]
 
 
+@inline
+def _blame(warp: Warp, code: int, site: int, writer: Record) -> None:
+    fact = note(warp.run.facts, warp.actor, code, site, writer.site, 0)
+    if fact.count == 1:
+        fact.earlier_cluster, fact.earlier_warp = writer.cluster, writer.warp
+
+
 @native
 def _version(warp: Warp, region: Region, address: int) -> int:
     """Changes whenever the kernel writes the map; 0 if it never has."""
@@ -137,7 +145,7 @@ def _check_acquired(warp: Warp, site: int, region: Region, address: int) -> None
         entry = entry.next
     if not entry and version:
         writer = _writer(warp, region, address)
-        complain_of(warp, NOT_ACQUIRED, site, writer.site, writer.warp, 0, 0)
+        _blame(warp, NOT_ACQUIRED, site, writer)
     elif not entry:
         complain(warp, HOST_MAP_NOT_ACQUIRED, site, 0, 0)
 
@@ -232,7 +240,7 @@ def _acquire(warp: Warp, op: MapOp, lanes: int) -> int:
                 _access(warp, op.site, op.map, 1 << lane, READS | MAP)
                 writer = _writer(warp, region, address)
                 if writer.kind and distance_to(warp.run.access, writer) > op.scope:
-                    complain_of(warp, SCOPE_TOO_NARROW, op.site, writer.site, writer.warp, 0, 0)
+                    _blame(warp, SCOPE_TOO_NARROW, op.site, writer)
     return NEXT
 
 

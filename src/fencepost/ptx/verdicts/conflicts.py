@@ -80,14 +80,16 @@ class PtxConflict(Conflict[PtxScene]):
             return wording.RACE if is_local else wording.RACE_OF_CTAS
         if first & kind.MAP:
             return wording.MAP_IN_USE
-        for access, site in ((first, self.earlier), (second, self.later)):
-            if access & (kind.IN_FLIGHT | kind.WRITES) == kind.IN_FLIGHT:
-                return wording.completed_by(wording.SOURCE_IN_USE, self._mnemonic(site))
+        if first & kind.IN_FLIGHT and first & kind.WRITES and self.relation & holds.IS_HALFWAY:
+            return wording.ONLY_READ_AWAITED
+        earlier, later = self._mnemonic(self.earlier), self._mnemonic(self.later)
+        if second & kind.IN_FLIGHT and not second & kind.WRITES:
+            if first & kind.IN_FLIGHT:
+                return wording.source_not_ready(earlier, later)
+            return wording.source_in_use(later)
         if not first & kind.IN_FLIGHT:
             return wording.REFILLED_EARLY
-        if self.relation & holds.IS_HALFWAY:
-            return wording.ONLY_READ_AWAITED
-        return wording.completed_by(wording.NOT_READY, self._mnemonic(self.earlier))
+        return wording.not_ready(earlier) if first & kind.WRITES else wording.source_in_use(earlier)
 
     def _lanes(self) -> Graded:
         """One lane may speak for the others' finished reads, never for their writes."""
@@ -157,4 +159,5 @@ class PtxConflict(Conflict[PtxScene]):
             is_stored = was_issued and relation & holds.IS_AWAITED
             if is_stored and ptx.dataflow.feeds_awaited_store(ptx.instructions[self.earlier]):
                 level = "strict"  # by the time of this release, if not of an earlier one
-            yield wording.tensor_wait_missing(name, self.where(self.earlier)), level
+            is_ordered = bool(relation & (holds.IS_HALFWAY | holds.SAME_WARP))
+            yield wording.tensor_wait_missing(name, self.where(self.earlier), is_ordered), level

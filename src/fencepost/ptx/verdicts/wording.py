@@ -17,7 +17,7 @@ _COMPLETIONS = {
     "bulk_group": "cp.async.bulk.commit_group and a cp.async.bulk.wait_group that covers it",
     "complete_tx": "a wait for its phase of the mbarrier",
 }
-_WAIT = "complete it with {completion}, then synchronize with any other thread"
+_THEN = "then synchronize with any other thread"
 _UNDER_WAY = "and the asynchronous write may be under way during the other access"
 
 RACE = Case(
@@ -77,12 +77,6 @@ READ_ONLY = Case(
 )
 LIVE_MBARRIER = Case("mbarrier-clobbered", "while it is an mbarrier", "run mbarrier.inval first")
 
-SOURCE_IN_USE = Case(
-    "async-source-overwritten",
-    "and the asynchronous read may be under way during the write",
-    f"before its source is reused, {_WAIT}",
-)
-NOT_READY = Case("async-dest-not-ready", _UNDER_WAY, f"before its bytes are touched, {_WAIT}")
 REFILLED_EARLY = Case(
     "async-dest-not-ready",
     _UNDER_WAY,
@@ -116,18 +110,39 @@ PAIR_APART = Case(
 )
 
 
-def completed_by(case: Case, mnemonic: str) -> Case:
-    """Names the wait that the asynchronous one of the two accesses needs."""
+def _completion(mnemonic: str) -> str:
     waits = (wait for part, wait in _COMPLETIONS.items() if part in mnemonic)
-    wait = next(waits, "cp.async.commit_group and a cp.async.wait_group that covers it")
-    return case._replace(fix=case.fix.format(completion=wait))
+    return next(waits, "cp.async.commit_group and a cp.async.wait_group that covers it")
 
 
-def tensor_wait_missing(name: str, where: str) -> Case:
+def not_ready(copy: str) -> Case:
+    fix = f"first complete the copy with {_completion(copy)}, {_THEN}"
+    return Case("async-dest-not-ready", _UNDER_WAY, fix)
+
+
+def source_in_use(reader: str) -> Case:
+    lacks = "and the asynchronous read may be under way during the write"
+    fix = f"before the source is reused, complete the read with {_completion(reader)}, {_THEN}"
+    return Case("async-source-overwritten", lacks, fix)
+
+
+def source_not_ready(copy: str, reader: str) -> Case:
+    """One run cannot tell whether the reader is early, or the copy."""
+    fix = (
+        f"if the read needs the new data, first complete the copy with {_completion(copy)}; "
+        f"if the old, start the copy only after {_completion(reader)}"
+    )
+    return Case("async-source-overwritten", "and the two may be under way at once", fix)
+
+
+def tensor_wait_missing(name: str, where: str, is_ordered: bool) -> Case:
+    """`is_ordered` if at least its start is known to come before the other access."""
     waits = {"tcgen05.ld": "tcgen05.wait::ld", "tcgen05.st": "tcgen05.wait::st"}
     fix = f"end the sequence from {where} with tcgen05.commit, and wait for its mbarrier first"
-    if name in waits:
+    if name in waits and is_ordered:
         fix = f"add {waits[name]} after {where}, before the columns are handed on"
+    elif name in waits:
+        fix = f"synchronize the two warps, with {waits[name]} between {where} and the signal"
     return Case("tcgen05-wait-missing", "before that is known to be complete", fix)
 
 
