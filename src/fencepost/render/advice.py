@@ -37,7 +37,8 @@ class Advice(Report):
         if self.patch:
             file, is_written = self.patch
             done = f"wrote {file}, with repair 1"
-            blocks.append(iter([done if is_written else f"{file} not written: there is no repair"]))
+            why = "no complete repair" if self.findings or self.gaps else "nothing to repair"
+            blocks.append(iter([done if is_written else f"{file} not written: there is {why}"]))
         blocks.append(closing_lines(self, with_coverage=True))
         return "\n\n".join(map(joined, blocks)) + "\n"
 

@@ -36,6 +36,12 @@ class Study:
     trials: int = 0
 
     @property
+    def stays_broken(self) -> bool:
+        """It has an error that nothing repairs, or was not all checked."""
+        has_errors = self.has_faults and self.needs is None
+        return not self.is_conclusive or (has_errors and not self.repairs)
+
+    @property
     def kernel(self) -> str:
         return self.launches[0].kernel
 
@@ -79,15 +85,13 @@ def study_kernel(
 
 
 def patched_text(studies: Sequence[Study], settings: Settings) -> str | None:
-    """Their assembly with the first repair of each, or None if any kernel would keep an error."""
-    if not any(study.repairs for study in studies):
+    """Their assembly with the first repair of each, or None if there is none or it would not do."""
+    if not any(study.repairs for study in studies) or any(each.stays_broken for each in studies):
         return None
     launches = [launch for study in studies for launch in study.launches]
     results = [result for study in studies for result in study.results]
     comment = editor_of(launches[0]).COMMENT
     chosen = [study.repairs[0].edits if study.repairs else () for study in studies]
-    if any(study.has_faults and not study.repairs and study.needs is None for study in studies):
-        return None
     trials = Trials(launches, results, settings, comment)
     # Each kernel has its own statements, even for a function that several call.
     edits = tuple({(e.statement.start, e.where, e.text): e for e in sum(chosen, ())}.values())
@@ -97,8 +101,7 @@ def patched_text(studies: Sequence[Study], settings: Settings) -> str | None:
             for study, own in zip(studies, chosen, strict=True)
         ]
         together = trials.run(edits)
-        is_sure = set(together.gaps) <= set(trials.baseline.gaps)
-        if not is_sure or not together.marks <= set().union(*(each.marks for each in alone)):
+        if together.gaps or not together.marks <= set().union(*(each.marks for each in alone)):
             raise InputError(
                 "--patch: the repair of one kernel breaks another, through a function that both "
                 "call. Choose one with --kernel"
