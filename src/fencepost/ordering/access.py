@@ -197,6 +197,17 @@ def _lanes_hold(known: int, earlier: Record, lane: int, needs_all: bool) -> bool
 
 
 @native
+def _through_other_clusters(access: Access, earlier: Record) -> int:
+    goal = IS_VISIBLE | (1 << FENCED_GLOBAL if access.record.kind & ASYNC_PROXY else 0)
+    found = foreign_planes(
+        access.search, access.actor, access.mail, earlier.cluster, earlier.slot, earlier.time, goal
+    )
+    fenced = IS_FENCED | IS_LANE_FENCED | IS_SELF_FENCED if found >> FENCED_GLOBAL & 1 else 0
+    ordered = _ORDERED | IS_MAP_RELEASED if found & IS_VISIBLE else 0
+    return found & (IS_EXECUTED | IS_HALFWAY | IS_MAP_RELEASED) | ordered | fenced
+
+
+@native
 def relate(
     access: Access, earlier: Record, lane: int, viewer: int, region: Region, needs_all: bool
 ) -> int:
@@ -207,11 +218,7 @@ def relate(
     actor, slot, time = access.actor, earlier.slot, earlier.time
     timeline = actor.timeline
     if earlier.cluster != timeline.serial:
-        goal = IS_VISIBLE | (1 << FENCED_GLOBAL if access.record.kind & ASYNC_PROXY else 0)
-        found = foreign_planes(access.search, actor, access.mail, earlier.cluster, slot, time, goal)
-        fenced = IS_FENCED | IS_LANE_FENCED | IS_SELF_FENCED if found >> FENCED_GLOBAL & 1 else 0
-        ordered = _ORDERED | IS_MAP_RELEASED if found & IS_VISIBLE else 0
-        return found & (IS_EXECUTED | IS_HALFWAY | IS_MAP_RELEASED) | ordered | fenced
+        return _through_other_clusters(access, earlier)
 
     planes = planes_reached(access.clock + slot * PLANES, time)
     cta = earlier.warp // timeline.warps_per_cta
@@ -219,6 +226,10 @@ def relate(
     relation = planes & _PLANES_KEPT | (IS_FENCED if planes >> fence & 1 else 0)
     if cta == actor.warp // timeline.warps_per_cta:
         relation |= SAME_CTA | (SAME_WARP if earlier.warp == actor.warp else 0)
+    if access.mail.has_replies and region.cta == NO_CTA and not planes & IS_VISIBLE:
+        relation |= _through_other_clusters(access, earlier)  # a chain can leave and come back
+        if relation & IS_VISIBLE:
+            return relation
     if earlier.kind & LANE_BY_LANE:
         done = lanes_reached(lane_times(access.clock, slot, LANE_EXECUTED), time)
         if not _lanes_hold(done, earlier, lane, needs_all):

@@ -96,6 +96,7 @@ class Mail(Struct):
     imports: Import
     numbers: I64s  # one counter for the launch
     first_number: int
+    has_replies: bool  # it has read what another cluster wrote after this one had started
 
 
 @inline
@@ -207,7 +208,7 @@ def read_flag(actor: Actor, mail: Mail, lanes: int, link: Link, scope: int, acqu
             if lanes == ALL_LANES and actor.informed != ALL_LANES:
                 _join_message(actor, actor.common, link.message, scope, acquires)
         else:
-            is_foreign = True
+            is_foreign = mail.has_replies = True
         link = link.before
     if is_foreign:
         tick(actor)
