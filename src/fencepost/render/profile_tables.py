@@ -42,8 +42,11 @@ def by_line(profile: Profile) -> dict[SourceLine, Line]:
 
 
 def shape(profile: Profile) -> str:
-    grid, block = (",".join(map(str, each)) for each in (profile.result.grid, profile.result.block))
-    return f"{profile.result.target}, grid {grid}, block {block}"
+    sizes = {"grid": profile.result.grid, "block": profile.result.block}
+    if max(profile.cluster) > 1:
+        sizes["cluster"] = profile.cluster
+    words = (f"{name} {'x'.join(map(str, size))}" for name, size in sizes.items())
+    return ", ".join([profile.result.target, *words])
 
 
 def loop_lines(profile: Profile) -> Iterator[str]:
@@ -74,10 +77,16 @@ def notes(profile: Profile) -> Iterator[str]:
         yield f"Loops and stages are from the start of the first {terms.cta}: the rest is too long."
 
 
-def _figures(profile: Profile, words: Profile) -> dict[str, int | None]:
-    resources, total, terms = profile.resources, profile.total, words.terms
+def _figures(profile: Profile, compared: Sequence[Profile]) -> dict[str, int | None]:
+    """None where a figure is unknown, or is of something that no compared kernel does."""
+    resources, total, terms = profile.resources, profile.total, compared[0].terms
     loop, pipeline = profile.main_loop, profile.pipeline
     before = loop.before_first_mma if loop else None
+    done = add_up(each.total for each in compared)
+
+    def given(activity: int, figures: dict[str, int]) -> dict[str, int | None]:
+        return {name: figure if activity else None for name, figure in figures.items()}
+
     return {
         "registers per thread": resources.registers,
         "scalar registers": resources.scalar_registers,
@@ -85,18 +94,28 @@ def _figures(profile: Profile, words: Profile) -> dict[str, int | None]:
         f"bytes of {terms.shared}": resources.shared_bytes,
         f"{terms.cta}s per {terms.sm}": resources.ctas_per_sm,
         f"{terms.warp} instructions": total.instructions,
-        f"bytes copied from L2 to {terms.shared}": total.copied_in,
-        "  more without multicast": total.multicast_saved,
-        f"bytes copied from {terms.shared} to L2": total.copied_out,
-        "bytes loaded from global memory": total.loaded,
-        "bytes stored to global memory": total.stored,
-        f"{terms.shared} requests": total.shared_requests,
-        "  bank conflicts": total.bank_conflicts,
-        "global memory requests": total.global_requests,
-        "  uncoalesced": total.uncoalesced,
-        f"  {terms.sector}s": total.sectors,
-        f"  {terms.sector}s in excess": total.excess_sectors,
-        "instructions in a trip of the MMA loop": loop.instructions.total() if loop else None,
+        **given(done.copied_in, {f"bytes from L2 to {terms.shared}": total.copied_in}),
+        **given(done.copied_out, {f"bytes from {terms.shared} to L2": total.copied_out}),
+        **given(done.multicast_saved, {"bytes saved by multicast": total.multicast_saved}),
+        **given(done.loaded, {"bytes loaded from global memory": total.loaded}),
+        **given(done.stored, {"bytes stored to global memory": total.stored}),
+        **given(
+            done.shared_requests,
+            {
+                f"{terms.shared} requests": total.shared_requests,
+                "  bank conflicts": total.bank_conflicts,
+            },
+        ),
+        **given(
+            done.global_requests,
+            {
+                "global memory requests": total.global_requests,
+                "  uncoalesced": total.uncoalesced,
+                f"  {terms.sector}s": total.sectors,
+                f"  {terms.sector}s in excess": total.excess_sectors,
+            },
+        ),
+        "instructions per MMA loop trip": loop.instructions.total() if loop else None,
         "  before its first MMA": None if before is None else before.total(),
         "stages in flight": pipeline.in_flight if pipeline else None,
         "  slots that hold stages": pipeline.slots if pipeline else None,
@@ -109,13 +128,13 @@ def _number(value: int | None) -> str:
 
 def _ratio(values: Sequence[int | None]) -> str:
     match values:
-        case [int(first), int(second)] if first and first != second:
+        case [int(first), int(second)] if first and round(second / first, 2) != 1:
             return f"x{second / first:.2f}"
     return ""
 
 
 def totals(profiles: Sequence[Profile]) -> Table:
-    columns = [_figures(profile, profiles[0]) for profile in profiles]
+    columns = [_figures(profile, profiles) for profile in profiles]
     names = dict.fromkeys(name for row in zip(*columns, strict=True) for name in row)
     figures = {name: [column.get(name) for column in columns] for name in names}
     rows = [
@@ -144,9 +163,11 @@ def _weight(lines: list[Line | None]) -> tuple[bool, bool, int]:
     return counts.bank_conflicts + counts.uncoalesced > 0, moves > 0, counts.instructions
 
 
-def _shared_folder(names: list[str]) -> str:
-    folders = {name.rpartition("/")[0] for name in names}
-    return folders.pop() + "/" if len(folders) == 1 else ""
+def _short_labels(places: list[SourceLine]) -> dict[SourceLine, str]:
+    """Without the folder, unless two files have one name."""
+    names = {place.file: place.file.rpartition("/")[2] for place in places}
+    are_distinct = len(set(names.values())) == len(names)
+    return {p: f"{names[p.file]}:{p.line}" if are_distinct else label(p) for p in places}
 
 
 def busiest_lines(profiles: Sequence[Profile]) -> tuple[Table, int]:
@@ -156,13 +177,12 @@ def busiest_lines(profiles: Sequence[Profile]) -> tuple[Table, int]:
     lines = {place: [table.get(place) for table in tables] for place in owners}
     chosen = sorted(lines, key=lambda place: _weight(lines[place]), reverse=True)[:MAX_LINES]
     fields = [name for name in _COLUMNS if any(getattr(each.total, name) for each in profiles)]
-    folder = _shared_folder(list(map(label, chosen)))
-    rows = []
+    labels, rows = _short_labels(chosen), []
     for place in sorted(chosen, key=lambda place: (place.file, place.line)):
         figures = ([getattr(e.counts, name) if e else 0 for e in lines[place]] for name in fields)
         cells = [" -> ".join(map(_number, dict.fromkeys(v))) if any(v) else "" for v in figures]
         sites = next(line.sites for line in lines[place] if line)
         quote = source_text(place, owners[place].result.assembly).strip()
         quote = quote or ", ".join(dict.fromkeys(site.instruction for site in sites))
-        rows.append([label(place).removeprefix(folder), *cells, clipped(quote, MAX_LINE_QUOTE)])
+        rows.append([labels[place], *cells, clipped(quote, MAX_LINE_QUOTE)])
     return Table(["line", *map(_COLUMNS.__getitem__, fields), ""], rows), len(lines) - len(rows)

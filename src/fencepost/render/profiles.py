@@ -63,6 +63,7 @@ def _profile_json(profile: Profile) -> Json:
         "target": result.target,
         "grid": result.grid,
         "block": result.block,
+        "cluster": profile.cluster,
         "whole_launch": profile.is_whole,
         "fully_traced": profile.is_fully_traced,
         "resources": asdict(profile.resources),

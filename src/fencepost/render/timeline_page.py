@@ -1,6 +1,8 @@
 """One self-contained HTML page with the timeline and the figures of each profile."""
 
-from collections.abc import Iterator
+import functools
+from collections import Counter
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import NamedTuple
@@ -21,6 +23,7 @@ from fencepost.render.text import clipped, verdict_line
 AXIS_HEIGHT, LANE_PADDING, ROW_GAP, NARROWEST_STEP = 24, 9, 2, 2
 BAR_HEIGHTS = {"warps": 24, "engine": 9, "slot": 16}
 LEAST_HEIGHTS = {"warps": 42, "engine": 42, "slot": 22}
+MARK_WIDTH = 22
 MAX_ROWS = 8
 MAX_TICKS = 40
 
@@ -43,10 +46,22 @@ class Band:
     def middle(self) -> int:
         return self.top + self.height // 2
 
+    @functools.cached_property
+    def _tops(self) -> dict[int, int]:
+        return {bar.span.end: bar.top for bar in self.bars}
+
+    def edge(self, time: int, toward: "Band") -> int:
+        """Where an arrow meets the lane. An engine's lie below all warps, and have several rows."""
+        if self.lane.kind == "engine":
+            return self._tops.get(time, self.top)
+        return self.middle + BAR_HEIGHTS["warps"] // 2 * (1 if toward.top > self.top else -1)
+
 
 class Mark(NamedTuple):
     site: Site
     point: Point | None
+    shift: int
+    """To the right, past other marks at the same point."""
 
 
 def _rows(lane: Lane) -> list[int]:
@@ -78,21 +93,26 @@ def _ticks(steps: int) -> range:
     return range(0, steps, next(spacing for spacing in spacings if spacing >= least))
 
 
-def _findings(profile: Profile, report: Profiles) -> list[tuple[Finding, list[Mark]]]:
+def _findings(profile: Profile, report: Profiles) -> Iterator[tuple[Finding, list[Mark]]]:
     """Those of this launch alone that the options let through."""
+
+    def identity(finding: Finding) -> Hashable:
+        return finding.rule, *(site.asm_line for site in finding.sites)
+
     own = Summary(report.policy)
     own.add(profile.result, "")
-    points = {(site.asm_line, site.action): at for site, at in profile.timeline.marks.items()}
-    return [
-        (finding, [Mark(site, points.get((site.asm_line, site.action))) for site in finding.sites])
-        for finding in own.findings
-    ]
+    points = {identity(finding): each for finding, each in profile.timeline.marks.items()}
+    taken = Counter[Point | None]()
+    for finding in own.findings:
+        marks = []
+        for site, point in zip(finding.sites, points[identity(finding)], strict=True):
+            marks.append(Mark(site, point, taken[point] * MARK_WIDTH))
+            taken[point] += 1
+        yield finding, marks
 
 
-def render_page(report: Profiles) -> str:
-    def quote(site: Site, profile: Profile) -> str:
-        return clipped(source_text(tables.place_of(site, profile), profile.result.assembly).strip())
-
+@functools.cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -101,13 +121,20 @@ def render_page(report: Profiles) -> str:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     template = files(__package__).joinpath("timeline_page.html").read_text(encoding="utf-8")
-    return environment.from_string(template).render(
+    return environment.from_string(template)
+
+
+def render_page(report: Profiles) -> str:
+    def quote(site: Site, profile: Profile) -> str:
+        return clipped(source_text(tables.place_of(site, profile), profile.result.assembly).strip())
+
+    return _template().render(
         report=report,
         verdict=verdict_line(report),
         tables=tables,
         bands_of=lambda timeline: list(_bands(timeline)),
         ticks=_ticks,
-        findings_of=lambda profile: _findings(profile, report),
+        findings_of=lambda profile: list(_findings(profile, report)),
         where=lambda site, profile: label(tables.place_of(site, profile)),
         quote=quote,
         axis_height=AXIS_HEIGHT,

@@ -35,6 +35,8 @@ def request(wave: Wave, site: int, mask: int, key: int) -> None:
         return
     if mask in (0, own):
         return
+    if wave.run.access.observer:
+        wave.run.access.observer.merged = mask
     before, entry = view(Multicast, 0), cluster.multicasts
     while entry and not (entry.key == key and entry.mask == mask and not entry.made_by & own):
         before, entry = entry, entry.next

@@ -7,12 +7,14 @@ merged. So conflicts are those that no grouping avoids, and a sector is a 128-by
 import math
 from typing import Any
 
+from fencepost.amdgcn.kernel import Code
 from fencepost.amdgcn.metadata import kernel_entries
+from fencepost.amdgcn.subject import WaveSubject
 from fencepost.analysis.profile import vendor
 from fencepost.analysis.profile.model import Resources, Terms
 from fencepost.analysis.profile.vendor import Classes, Vendor, round_up, tightest
 from fencepost.launch.model import Launch
-from fencepost.machine.op import LANES
+from fencepost.machine.op import LANES, Op
 from fencepost.verdicts.subject import Subject
 
 # A flat address passes for global until it turns out to be in LDS.
@@ -35,6 +37,10 @@ _CLASSES: Classes = (
 
 _SIMDS, _WAVES_PER_SIMD, _VGPRS_PER_SIMD, _VGPR_UNIT = 4, 16, 1024, 16
 _LDS_BYTES, _LDS_UNIT = 320 << 10, 2048
+
+
+def _decode(kernel: WaveSubject) -> Code:
+    return Code(kernel.function, lambda _site, _effects, ops: ops or [Op()])
 
 
 def _resources(kernel: Subject[Any], launch: Launch) -> Resources:
@@ -69,5 +75,6 @@ VENDOR = Vendor(
     splits_wide_requests=False,
     sector_bytes=128,
     classes=_CLASSES,
+    decode=_decode,
     resources=_resources,
 )

@@ -6,20 +6,20 @@ the logarithm of its instructions, and faster with those that move data or multi
 """
 
 import bisect
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from fencepost.analysis.profile.model import Class
+from fencepost.analysis.profile.model import PROMINENT
 from fencepost.analysis.profile.observer import FACT, READ, WORK
 from fencepost.analysis.profile.trace import Event, Integers, Trace
 from fencepost.ordering.trail import COMPLETION, RETIRE, WAIT
 
 ASYNC_STEPS = 12
-# The classes that move data or multiply matrices, the most telling first.
-PROMINENT: tuple[Class, ...] = ("mma", "copy", "tmem", "global", "shared", "local")
+_ANY_WARP = -1
 
 
 class Landing(NamedTuple):
@@ -27,7 +27,6 @@ class Landing(NamedTuple):
 
     event: int
     warp: int
-    time: int
 
 
 @dataclass(eq=False)
@@ -38,6 +37,12 @@ class Work:
     """By warp, the event of its latest landing that comes before this starts."""
     end: int
     landing: Landing | None = None
+    seen_at: list[int] = field(default_factory=list)
+
+    @property
+    def known_end(self) -> int:
+        """Work counts as under way until a wait has seen it end."""
+        return min(self.seen_at, default=self.end)
 
 
 class Read(NamedTuple):
@@ -85,9 +90,15 @@ class History:
         self._knows = [np.zeros(warps, np.int64)] * warps
         self._waits = [0] * warps
         self._queues: defaultdict[int, list[Work]] = defaultdict(list)
+        self._covered: defaultdict[tuple[int, int], int] = defaultdict(int)
         self._phases: dict[tuple[int, int], _Phase] = {}
         for number, event in trace.events.items():
             self._replay(number, event)
+        following: dict[int, Work] = {}
+        for work in reversed(self.works.values()):  # a queue finishes in order
+            if (later := following.get(work.event.slot)) and later.seen_at:
+                work.seen_at.append(max(later.known_end, work.end))
+            following[work.event.slot] = work
 
     def time_at(self, warp: int, position: int) -> int:
         stops = self.stops[warp]
@@ -119,9 +130,27 @@ class History:
         self.stops[event.warp].append(Stop(event.position, event.site, now, left, cause))
         return left
 
+    def _new_to(self, warp: int, slot: int, time: float) -> list[Work]:
+        """The work of a queue, up to `time`, that the warp has not yet waited for or reported."""
+        queue, first = self._queues[slot], self._covered[warp, slot]
+        end = bisect.bisect(queue, time, first, key=lambda work: work.event.time)
+        self._covered[warp, slot] = end
+        return queue[first:end]
+
+    def _ended_by(self, signal: Event) -> list[Work]:
+        slot = signal.slot
+        if signal.kind != COMPLETION:
+            latest = next(reversed(self.works.values()), None)
+            if not latest or latest.event.place != signal.place:
+                return []
+            slot = latest.event.slot  # a copy that arrives on a barrier as it ends
+        # A second commit reports the same products again.
+        products = [work for work in self._queues[slot][-1:] if not work.event.size]
+        return self._new_to(_ANY_WARP, slot, math.inf) or products
+
     def _signal(self, event: Event, now: int) -> None:
         self._stop(event, now)
-        works = self._queues.pop(event.slot, []) if event.kind == COMPLETION else []
+        works = self._ended_by(event)
         signal = (
             Signal(max(now, works[-1].end), event, works[-1]) if works else Signal(now, event, None)
         )
@@ -135,20 +164,18 @@ class History:
         self._waits[event.warp] += 1
         if phase := self._phases.get((event.a, event.b)):
             self._knows[event.warp] = np.maximum(self._knows[event.warp], phase.knows)
-            self._land(phase.works, Landing(number, event.warp, self._stop(event, now, phase.last)))
-            phase.works = []
+            self._land(phase.works, Landing(number, event.warp), self._stop(event, now, phase.last))
 
     def _retire(self, number: int, event: Event, now: int) -> None:
-        queue = self._queues[event.slot]
-        if done := [work for work in queue if work.event.time <= event.time]:
-            del queue[: len(done)]
+        if done := self._new_to(event.warp, event.slot, event.time):
             self._waits[event.warp] += any(work.event.size for work in done)
             left = self._stop(event, now, Signal(done[-1].end, done[-1].event, done[-1]))
-            self._land(done, Landing(number, event.warp, left))
+            self._land(done, Landing(number, event.warp), left)
 
-    def _land(self, works: list[Work], landing: Landing) -> None:
+    def _land(self, works: list[Work], landing: Landing, time: int) -> None:
         for work in works:
-            work.landing = landing
+            work.landing = work.landing or landing
+            work.seen_at.append(time)
         if works:
             knows = self._knows[landing.warp] = self._knows[landing.warp].copy()
             knows[landing.warp] = landing.event

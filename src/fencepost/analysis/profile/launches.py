@@ -35,6 +35,7 @@ def profile_launch(
     slots = find_slots(stages)
     return Profile(
         result,
+        launch.cluster,
         vendor.terms,
         vendor.resources(kernel, launch),
         total=add_up(trace.counts),

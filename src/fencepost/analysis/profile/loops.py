@@ -36,7 +36,7 @@ def _loops_of(trace: Trace, warps: tuple[int, ...]) -> Iterator[Loop]:
         start, end = places[header], places[LoopEnd(header)]
         body = [node - 1 for node in layout.order[start:end] if isinstance(node, int)]
         trips = _trips(stream, body)
-        if trips.total() < 2:
+        if len(trips) == trips.total():  # no trip repeats, so none is steady
             continue
         steady = max(trips, key=lambda trip: (trips[trip], len(trip)))
         trip = np.frombuffer(steady, np.int64)

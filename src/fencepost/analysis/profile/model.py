@@ -5,11 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from fencepost.findings.model import LaunchResult, Site
+from fencepost.findings.model import Finding, LaunchResult, Site
+from fencepost.launch.model import Dim3
 
 Class = Literal[
     "mma", "copy", "shared", "global", "local", "tmem", "alu", "scalar", "sync", "branch"
 ]
+# The classes that move data or multiply matrices, the most telling first.
+PROMINENT: tuple[Class, ...] = ("mma", "copy", "tmem", "global", "shared", "local")
 
 
 class Counts(NamedTuple):
@@ -115,8 +118,8 @@ class Arrow:
 class Timeline:
     lanes: list[Lane]
     arrows: list[Arrow]
-    marks: dict[Site, Point]
-    """Where the sites of findings lie."""
+    marks: dict[Finding, list[Point | None]]
+    """Where each of its sites lies, if in the part that is drawn."""
     steps: int
     is_cut_short: bool
 
@@ -135,6 +138,7 @@ class Terms:
 @dataclass(frozen=True)
 class Profile:
     result: LaunchResult
+    cluster: Dim3
     terms: Terms
     resources: Resources
     total: Counts
@@ -150,6 +154,6 @@ class Profile:
 
     @property
     def main_loop(self) -> Loop | None:
-        """Of the loops that multiply matrices, the one with the most trips."""
+        """Of the loops that multiply matrices, the one with most trips that also synchronizes."""
         loops = [loop for loop in self.loops if loop.before_first_mma is not None]
-        return max(loops, key=lambda loop: (loop.trips, loop.depth), default=None)
+        return max(loops, key=lambda loop: ("sync" in loop.instructions, loop.trips), default=None)

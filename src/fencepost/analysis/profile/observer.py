@@ -23,8 +23,6 @@ from fencepost.ordering.observer import Observer
 from fencepost.ordering.records import LANE_BITS, LANE_MASK, MAP, WRITES
 from fencepost.ordering.trail import LENGTH, RETIRE, Trail
 
-MAX_INSTRUCTIONS = 1 << 22
-MAX_EVENTS = 1 << 18
 SITE_BITS = 32
 CHUNK_SHIFT = 4
 RECENT_READS = 1 << 15
@@ -77,8 +75,10 @@ class Watch(Observer):
     is_full: bool
     stream: I64s  # a warp above a site, for each instruction
     stream_length: int
+    stream_capacity: int
     entries: Array[Entry]  # entry 0 takes what does not fit
     entry_count: int
+    entry_capacity: int
     positions: I64s  # by warp: the instructions that it has completed
     held_at: I64s  # by warp: the site that it is blocked at, plus 1
     steps_taken: I64s  # by warp: its signals and waits
@@ -87,9 +87,11 @@ class Watch(Observer):
 
     # Of the op being run.
     site: int
+    warp: int
     is_traced: bool
     grouped: int  # lanes that `on_lanes` has seen
     fill: Entry
+    moved: int  # bytes of global memory
     fetched: int  # bytes of the latest source
     deliveries: int  # of that source
     delivery_serial: int
@@ -97,7 +99,7 @@ class Watch(Observer):
 
 @native
 def _add(watch: Watch, kind: int, warp: int, site: int, slot: int, time: int) -> Entry:
-    watch.is_full |= watch.entry_count == MAX_EVENTS
+    watch.is_full |= watch.entry_count == watch.entry_capacity
     entry = watch.entries[0 if watch.is_full else watch.entry_count]
     watch.entry_count += not watch.is_full
     entry.kind, entry.warp, entry.position = kind, warp, watch.positions[warp]
@@ -106,10 +108,10 @@ def _add(watch: Watch, kind: int, warp: int, site: int, slot: int, time: int) ->
 
 
 @native
-def _note_read(watch: Watch, warp: int, offset: int) -> None:
+def _note_read(watch: Watch, offset: int) -> None:
     """Once for each copy, between two of the warp's signals or waits."""
-    filler = watch.fillers[offset >> CHUNK_SHIFT]
-    key = (watch.steps_taken[warp] * MAX_EVENTS + filler) << 10 | warp
+    warp, filler = watch.warp, watch.fillers[offset >> CHUNK_SHIFT]
+    key = (watch.steps_taken[warp] * watch.entry_capacity + filler) << 10 | warp
     index = (filler * LANES + warp) & (RECENT_READS - 1)
     if filler and watch.recent_reads[index] != key:
         watch.recent_reads[index] = key
@@ -117,11 +119,11 @@ def _note_read(watch: Watch, warp: int, offset: int) -> None:
 
 
 @native
-def _note_write(watch: Watch, warp: int, offset: int, size: int) -> None:
+def _note_write(watch: Watch, offset: int, size: int) -> None:
     filler = 0
     if watch.uses[watch.site] == COPIES_IN:
         if not watch.fill:
-            watch.fill = _add(watch, WORK, warp, watch.site, -1, 0)
+            watch.fill = _add(watch, WORK, watch.warp, watch.site, -1, 0)
             watch.fill.a = offset
         fill, filler = watch.fill, watch.entry_count - 1
         fill.a, fill.b, fill.size = (
@@ -146,6 +148,7 @@ def _count_bytes(watch: Watch, size: int) -> None:
     counters.copied_out += size * (use == COPIES_OUT)
     counters.loaded += size * (use == LOADS)
     counters.stored += size * (use == STORES)
+    watch.moved += size
     watch.fetched = size if watch.deliveries else watch.fetched + size
     watch.deliveries = 0
 
@@ -191,9 +194,9 @@ def on_lanes(warp: Warp, size: int, lanes: int) -> int:
         offset = addresses[lowest_bit(lanes)] - generic_start(region)
         lanes &= lanes - 1
         if use in (LOADS, COPIES_OUT):
-            _note_read(watch, warp.actor.warp, offset)
+            _note_read(watch, offset)
         else:
-            _note_write(watch, warp.actor.warp, offset, size)
+            _note_write(watch, offset, size)
     return 0
 
 
@@ -211,14 +214,14 @@ def on_bytes(access: Access, region: Region, size_and_lane: int) -> int:
         _count_bytes(watch, size)
     elif not record.kind & WRITES:
         if _is_traced(watch, region):
-            _note_read(watch, record.warp, access.start)
+            _note_read(watch, access.start)
     elif region.number == SHARED_REGION:
         if access.serial != watch.delivery_serial:
             watch.counters[watch.site].multicast_saved += watch.fetched * (watch.deliveries > 0)
             watch.deliveries += 1
             watch.delivery_serial, watch.fill = access.serial, view(Entry, 0)
         if _is_traced(watch, region):
-            _note_write(watch, record.warp, access.start, size)
+            _note_write(watch, access.start, size)
             if watch.fill:
                 watch.fill.slot, watch.fill.time = record.slot, record.time
     return 0
@@ -247,6 +250,7 @@ def _note_steps(watch: Watch, trail: Trail, first: int) -> None:
 def _note_facts(watch: Watch, fact: Fact, known: Fact) -> None:
     while fact.address != known.address:
         entry = _add(watch, FACT, fact.warp, fact.site, fact.earlier_slot, fact.earlier_time)
+        entry.size = fact.earlier_site
         if fact.earlier_cluster == fact.cluster and fact.earlier_warp >= 0:
             entry.a, entry.b = fact.earlier_warp, watch.positions[fact.earlier_warp]
         else:
@@ -257,13 +261,17 @@ def _note_facts(watch: Watch, fact: Fact, known: Fact) -> None:
 @native
 def _run_op(watch: Watch, warp: Warp, op: Op, lanes: int) -> int:
     run, trail = warp.run, warp.cluster.trail
-    watch.site, watch.fill = op.site, view(Entry, 0)
-    watch.grouped = watch.fetched = watch.deliveries = 0
+    watch.site, watch.warp, watch.fill = op.site, warp.actor.warp, view(Entry, 0)
+    watch.merged = watch.grouped = watch.moved = watch.fetched = watch.deliveries = 0
     serial, steps, fact, polls = run.access.serial, trail.count, run.facts.latest, warp.polls
     status = call(op.run, warp, op, lanes)
     if watch.uses[op.site] == MAY_SUSPEND and warp.polls != polls and warp.polls:
         # A second poll blocks, so the counts do not depend on how long the wait was.
         status = call(op.run, warp, op, lanes)
+    if watch.merged & (1 << warp.cta.rank) - 1:  # the first CTA in the mask pays for all
+        counters = watch.counters[op.site]
+        counters.multicast_saved += watch.moved
+        _count_bytes(watch, -watch.moved)
     if watch.is_traced:
         if run.access.serial != serial:
             _note_work(watch, warp)
@@ -287,5 +295,5 @@ def on_op(warp: Warp, op: Op, lanes: int) -> int:
             watch.stream[watch.stream_length] = index << SITE_BITS | op.site
             watch.stream_length += 1
             watch.positions[index] += 1
-            watch.is_full |= watch.stream_length == MAX_INSTRUCTIONS
+            watch.is_full |= watch.stream_length == watch.stream_capacity
     return status

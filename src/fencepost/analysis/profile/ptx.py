@@ -17,7 +17,9 @@ from fencepost.analysis.profile.vendor import Classes, Vendor, round_up, tightes
 from fencepost.launch.architectures import RESERVED_SHARED_BYTES, find_architecture
 from fencepost.launch.errors import InputError
 from fencepost.launch.model import Launch
-from fencepost.machine.op import LANES
+from fencepost.machine.op import LANES, Op
+from fencepost.ptx.kernel import Code
+from fencepost.ptx.subject import PtxSubject
 from fencepost.verdicts.subject import Subject
 
 # A generic address passes for global until it turns out to be shared.
@@ -47,6 +49,10 @@ _CLASSES: Classes = (
 _PARTITIONS, _REGISTERS_PER_PARTITION, _REGISTER_UNIT, _SHARED_UNIT = 4, 16384, 256, 128
 _MOST_CTAS = {(8, 6): 16, (8, 9): 24, (12, 0): 24}
 _USUAL_MOST_CTAS = 32
+
+
+def _decode(kernel: PtxSubject) -> Code:
+    return Code(kernel.ptx, lambda _site, ops: [] if ops else [Op()])
 
 
 def _assemblers() -> Iterator[str]:
@@ -113,5 +119,6 @@ VENDOR = Vendor(
     splits_wide_requests=True,
     sector_bytes=32,
     classes=_CLASSES,
+    decode=_decode,
     resources=_resources,
 )

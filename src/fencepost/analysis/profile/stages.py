@@ -31,7 +31,7 @@ def find_stages(history: History, roles: list[tuple[int, ...]]) -> list[list[Wor
     role_of = {warp: role for role in roles for warp in role}
     fills = [work for work in history.works.values() if work.event.size]
     nodes: dict[Hashable, int] = {fill: number for number, fill in enumerate(fills)}
-    links: list[tuple[Work, Hashable]] = [(fill, fill.landing) for fill in fills if fill.landing]
+    links: list[tuple[Work, Hashable]] = [(f, f.landing.event) for f in fills if f.landing]
     first_reads = {(read.fill, read.event.warp): read.waits for read in reversed(history.reads)}
     for (fill, warp), waits in first_reads.items():
         links.append((fill, (warp, waits)))
@@ -82,7 +82,7 @@ def describe_pipeline(stages: list[list[Work]], slots: list[Slot]) -> Pipeline |
     if not landed:
         return None
     landed.sort(key=lambda pair: pair[0])
-    events, warps, _ = np.array([landing for landing, _ in landed]).T
+    events, warps = np.array([landing for landing, _ in landed]).T
     oldest, depths = 0, np.zeros(len(landed), np.int64)
     for number, (_, stage) in enumerate(landed):
         knows = np.maximum.reduce([fill.knows for fill in stage])

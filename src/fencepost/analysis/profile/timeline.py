@@ -7,12 +7,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from fencepost.analysis.profile.history import PROMINENT, History, Read, Signal, Work
-from fencepost.analysis.profile.model import Arrow, Class, Lane, Point, Span, Terms, Timeline
+from fencepost.analysis.profile.history import History, Read, Signal, Work
+from fencepost.analysis.profile.model import (
+    PROMINENT,
+    Arrow,
+    Class,
+    Lane,
+    Point,
+    Span,
+    Terms,
+    Timeline,
+)
 from fencepost.analysis.profile.stages import Slot
 from fencepost.analysis.profile.trace import Trace
 from fencepost.analysis.profile.vendor import COPIES_IN, COPIES_OUT, FEEDS_TENSOR_CORE
 from fencepost.findings.model import Finding, Site
+from fencepost.ordering.facts import NO_SITE
 
 MAX_SPANS = 5000
 MAX_SLOTS = 16
@@ -33,8 +43,7 @@ def spelled_out(mix: Counter[Class]) -> str:
 
 
 def _end(works: Sequence[Work]) -> int:
-    """Work counts as under way until a wait has seen it end."""
-    return max(work.landing.time if work.landing else work.end for work in works)
+    return max(work.known_end for work in works)
 
 
 class Painter:
@@ -49,7 +58,7 @@ class Painter:
     def paint(self, slots: list[Slot], findings: Sequence[Finding]) -> Timeline:
         for warps in self.trace.roles:
             self._add_role(warps)
-        self._add_peers()
+        self._add_peers(findings)
         for use, name in _ENGINES.items():
             self._add_engine(use, name)
         self._add_slots(sorted(slots, key=lambda slot: -len(slot.fills))[:MAX_SLOTS])
@@ -63,19 +72,19 @@ class Painter:
             )
             for lane in self.lanes
         ]
-        marks = (mark for finding in findings for mark in self._marks(finding))
         return Timeline(
             lanes,
             [arrow for warps in self.trace.roles for arrow in self._arrows(warps[0], end)],
-            {site: point for site, point in marks if point.time <= end},
+            {each: [self._mark(each, site, end) for site in each.sites] for each in findings},
             steps=max(end, 1),
             is_cut_short=is_long or not self.trace.is_complete,
         )
 
     def _add_role(self, warps: tuple[int, ...]) -> None:
         self.warp_lanes |= dict.fromkeys(warps, len(self.lanes))
-        mix = self.trace.mix(np.unique(self.trace.streams[warps[0]]))
-        does = ", ".join(name for name in PROMINENT if name in mix)
+        mix = self.trace.mix(self.trace.streams[warps[0]])
+        most = max(mix[name] for name in PROMINENT)
+        does = ", ".join(name for name in PROMINENT if 8 * mix[name] > most)
         spans = list(self._warp_spans(warps[0]))
         self.lanes.append(Lane(numbered(self.terms.warp, warps), "warps", does, spans))
 
@@ -96,9 +105,11 @@ class Painter:
             start = self.history.time_at(warp, len(stream))
             yield Span(start, self.end, "stuck", self.site(self.trace.held_at[warp]))
 
-    def _add_peers(self) -> None:
-        if peers := range(self.trace.warps_per_cta, len(self.trace.streams)):
-            self.warp_lanes |= dict.fromkeys(peers, len(self.lanes))
+    def _add_peers(self, findings: Sequence[Finding]) -> None:
+        peers = range(self.trace.warps_per_cta, len(self.trace.streams))
+        causes = (stop.cause for warps in self.trace.roles for stop in self.history.stops[warps[0]])
+        self.warp_lanes |= dict.fromkeys(peers, len(self.lanes))
+        if peers and (findings or any(cause and cause.event.warp in peers for cause in causes)):
             self.lanes.append(Lane(f"other {self.terms.cta}s", "warps", "their signals only", []))
 
     def _add_engine(self, use: int, name: str) -> None:
@@ -106,7 +117,7 @@ class Painter:
         batches: defaultdict[tuple[int, int], list[Work]] = defaultdict(list)
         for work in self.history.works.values():
             if self.trace.uses[work.event.site] == use:
-                batches[self.warp_lanes[work.event.warp], _end([work])].append(work)
+                batches[self.warp_lanes[work.event.warp], work.known_end].append(work)
         if not batches:
             return
         kind: Class = "mma" if use == FEEDS_TENSOR_CORE else "copy"
@@ -124,13 +135,11 @@ class Painter:
         reads: defaultdict[Work, list[Read]] = defaultdict(list)
         for read in self.history.reads:
             reads[read.fill].append(read)
-        readers = {
-            (work.event.warp, work.event.position): work for work in self.history.works.values()
-        }
+        readers = {work.event.place: work for work in self.history.works.values()}
 
         def end_of(read: Read) -> int:
-            work = readers.get((read.event.warp, read.event.position))
-            return _end([work]) if work else read.time + 1
+            work = readers.get(read.event.place)
+            return work.known_end if work else read.time + 1
 
         for number, slot in enumerate(sorted(slots, key=lambda slot: slot.start)):
             spans = []
@@ -147,7 +156,7 @@ class Painter:
     def _origin(self, signal: Signal, seen_at: int) -> Point:
         if signal.work:
             lane = self.engine_lanes[self.trace.uses[signal.work.event.site]]
-            return Point(lane, min(_end([signal.work]), seen_at))
+            return Point(lane, min(signal.work.known_end, seen_at))
         return Point(self.warp_lanes[signal.event.warp], signal.time)
 
     def _arrows(self, warp: int, end: int) -> Iterator[Arrow]:
@@ -159,25 +168,26 @@ class Painter:
                 sites = self.site(stop.cause.event.site), self.site(stop.site)
                 yield Arrow(origin, Point(lane, stop.left), *sites, stop.left > stop.reached)
 
-    def _marks(self, finding: Finding) -> Iterator[tuple[Site, Point]]:
-        lines = self.trace.kernel.lines
-        for site in finding.sites:
-            own_lines = {site.asm_line, *site.other_asm_lines}
-            sites = [number for number, line in enumerate(lines) if line in own_lines]
-            for warp, position in self._occurrences(finding, sites):
-                yield site, Point(self.warp_lanes[warp], self.history.time_at(warp, position))
-                break
+    def _sites_of(self, *sites: Site) -> list[int]:
+        lines = {line for site in sites for line in (site.asm_line, *site.other_asm_lines)}
+        return [number for number, line in enumerate(self.trace.kernel.lines) if line in lines]
+
+    def _mark(self, finding: Finding, site: Site, end: int) -> Point | None:
+        places = self._occurrences(finding, self._sites_of(site))
+        points = (Point(self.warp_lanes[at[0]], self.history.time_at(*at)) for at in places)
+        point = next(points, None)
+        return point if point and point.time <= end else None
 
     def _occurrences(self, finding: Finding, sites: list[int]) -> Iterator[tuple[int, int]]:
         """Warps and positions at which one of `sites` ran, the likeliest culprit first."""
         trace = self.trace
-        lines = {site.asm_line for site in finding.sites}
-        for fact in (f for f in self.history.facts if trace.kernel.lines[f.site] in lines):
+        involved = {NO_SITE, *self._sites_of(*finding.sites)}
+        for fact in (fact for fact in self.history.facts if {fact.site, fact.size} <= involved):
             if fact.site in sites:
-                yield fact.warp, fact.position
+                yield fact.place
             for event in (work.event for work in self.history.works.values()):
                 if event.site in sites and (event.slot, event.time) == (fact.slot, fact.time):
-                    yield event.warp, event.position
+                    yield event.place
             if fact.a >= 0:
                 yield from self._latest(fact.a, fact.b + 1, sites)
         for warp, site in trace.held_at.items():

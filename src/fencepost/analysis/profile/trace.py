@@ -3,6 +3,7 @@
 import functools
 import math
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,14 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fencepost.analysis.profile import observer
-from fencepost.analysis.profile.model import Class, Counts
+from fencepost.analysis.profile.model import PROMINENT, Class, Counts
 from fencepost.analysis.profile.observer import Counters, Entry, Watch
-from fencepost.analysis.profile.vendor import PLAIN, Vendor
+from fencepost.analysis.profile.vendor import MAY_SUSPEND, PLAIN, Vendor
 from fencepost.engine.attempts import Attempts
 from fencepost.machine.op import LANES
-from fencepost.machine.scheduler import FINISHED
+from fencepost.machine.scheduler import FINISHED, STALLED
 from fencepost.native.memory import Array, I32s, I64s, U8s, view
 from fencepost.verdicts.subject import Subject
+
+MAX_INSTRUCTIONS = 1 << 21
+MAX_EVENTS = 1 << 17
 
 Integers = NDArray[np.int64]
 
@@ -36,6 +40,11 @@ class Event(NamedTuple):
     a READ reads; a FACT's earlier warp, and how far that had come."""
     b: int
     size: int
+    """A copy's bytes; a FACT's earlier site."""
+
+    @property
+    def place(self) -> tuple[int, int]:
+        return self.warp, self.position
 
 
 @dataclass(frozen=True)
@@ -60,10 +69,16 @@ class Trace:
 
     @functools.cached_property
     def roles(self) -> list[tuple[int, ...]]:
-        """The first CTA's warps, grouped by the code that they ran."""
-        roles: dict[bytes, list[int]] = {}
+        """The first CTA's warps, grouped by the code that they ran.
+
+        Where they loop, what they did once without moving data, such as setting up, is ignored.
+        """
+        is_prominent = np.isin(self.classes, PROMINENT)
+        roles: dict[Hashable, list[int]] = {}
         for warp, stream in enumerate(self.streams[: self.warps_per_cta]):
-            roles.setdefault(np.unique(stream).tobytes(), []).append(warp)
+            sites, counts = np.unique(stream, return_counts=True)
+            telling = sites[(counts > 1) | is_prominent[sites]] if any(counts > 1) else sites
+            roles.setdefault((telling.tobytes(), self.held_at.get(warp)), []).append(warp)
         return [tuple(warps) for warps in roles.values()]
 
 
@@ -79,8 +94,8 @@ class _Recorder:
     def new_watch(self) -> Watch:
         # The ops that start a warp have a site of their own, past the last.
         self.counters = np.zeros((len(self.uses) + 1, len(Counts._fields)), np.int64)
-        self.stream = np.zeros(observer.MAX_INSTRUCTIONS, np.int64)
-        self.entries = np.zeros((observer.MAX_EVENTS, len(Event._fields)), np.int64)
+        self.stream = np.zeros(MAX_INSTRUCTIONS, np.int64)
+        self.entries = np.zeros((MAX_EVENTS, len(Event._fields)), np.int64)
         self.recent_reads = np.zeros(observer.RECENT_READS, np.int64)
         self.watch = Watch(
             on_op=observer.on_op.address,
@@ -96,8 +111,10 @@ class _Recorder:
             depths=I64s([0] * self.vendor.banks),
             cluster=-1,
             stream=view(I64s, self.stream.ctypes.data),
+            stream_capacity=MAX_INSTRUCTIONS,
             entries=view(Array[Entry], self.entries.ctypes.data),
             entry_count=1,
+            entry_capacity=MAX_EVENTS,
             positions=I64s([0] * self.warps),
             held_at=I64s([0] * self.warps),
             steps_taken=I64s([0] * self.warps),
@@ -112,13 +129,13 @@ def record(attempts: Attempts, vendor: Vendor) -> Trace:
     kernel, classify = attempts.kernel, functools.cache(vendor.classify)
     kinds = [classify(instruction.mnemonic) for instruction in kernel.instructions]
     recorder = _Recorder(attempts, vendor, [use for _, use in kinds])
-    with attempts.replay(new_observer=recorder.new_watch) as scene:
+    with attempts.replay(vendor.decode(kernel), new_observer=recorder.new_watch) as scene:
         watch, status = recorder.watch, scene.execution.status
     counts = [Counts(*row) for row in recorder.counters[:-1].tolist()]
     warps, sites = np.divmod(recorder.stream[: watch.stream_length], 1 << observer.SITE_BITS)
     entries = recorder.entries[1 : watch.entry_count].tolist()
     held_at = [] if watch.is_full else watch.held_at.first(recorder.warps)
-    return Trace(
+    trace = Trace(
         kernel,
         classes=[
             "shared" if name == "global" and count.shared_requests > count.global_requests else name
@@ -133,3 +150,17 @@ def record(attempts: Attempts, vendor: Vendor) -> Trace:
         is_complete=not watch.is_full,
         has_finished=status == FINISHED,
     )
+    if status == STALLED and trace.is_complete:
+        _cut_endless_polls(trace)
+    return trace
+
+
+def _cut_endless_polls(trace: Trace) -> None:
+    """Once nothing else can move, polls fail rather than block. They are one wait all the same."""
+    last_events = {event.warp: event.position for event in trace.events.values()}
+    for warp, stream in enumerate(trace.streams):
+        start = last_events.get(warp, -1) + 1
+        polls = [site for site in stream[start:].tolist() if trace.uses[site] == MAY_SUSPEND]
+        if polls and polls[-1] in (trace.held_at.get(warp), *polls[:-1]):
+            trace.held_at[warp] = polls[-1]
+            trace.streams[warp] = stream[: start + np.argmax(stream[start:] == polls[-1])]

@@ -8,7 +8,7 @@ from typing import Any
 
 from fencepost.analysis.profile.model import Class, Resources, Terms
 from fencepost.launch.model import Assembly, Launch
-from fencepost.verdicts.subject import Subject
+from fencepost.verdicts.subject import Decoded, Subject
 
 # How the observer treats an instruction.
 PLAIN, LOADS, STORES, COPIES_IN, COPIES_OUT, FEEDS_TENSOR_CORE, MAY_SUSPEND = range(7)
@@ -25,6 +25,8 @@ class Vendor:
     """Each run of lanes that fills the banks once is served on its own."""
     sector_bytes: int
     classes: Classes
+    decode: Callable[[Any], Decoded]
+    """Gives every instruction an op, so that hints and no-ops are counted too."""
     resources: Callable[[Subject[Any], Launch], Resources]
 
     def classify(self, mnemonic: str) -> tuple[Class, int]:
