@@ -1,6 +1,7 @@
 """How the FP8 GEMM cuts up a problem, where that puts things in LDS, and which cuts can run."""
 
 from dataclasses import dataclass
+from functools import cache
 from math import gcd
 from typing import NamedTuple
 
@@ -153,6 +154,7 @@ class Layout:
         return self.token_scales if self.block_scales else end
 
 
+@cache
 def check_config(config: Config, block_scales: bool) -> None:
     def require(condition: bool, problem: str) -> None:
         if not condition:

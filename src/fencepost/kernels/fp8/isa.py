@@ -1,4 +1,8 @@
-"""Loops, memory accesses and barriers, as plain functions for use while a kernel is traced."""
+# mypy: allow-untyped-decorators
+"""Loops, memory accesses and barriers, as plain functions for use while a kernel is traced.
+
+`dsl_loc_tracing` gives an instruction its caller's source line, which is where findings point.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +13,7 @@ from flydsl._mlir import ir
 from flydsl._mlir.dialects import llvm, scf
 from flydsl.compiler.protocol import construct_from_ir_values, extract_to_ir_values
 from flydsl.expr import rocdl
+from flydsl.expr.meta import dsl_loc_tracing
 from flydsl.expr.typing import as_ir_value
 
 Value: TypeAlias = Any
@@ -64,15 +69,18 @@ def in_vgpr(pointer: Value) -> Value:
     return fx.inttoptr(pointer.type, fx.Int32(opaque))
 
 
+@dsl_loc_tracing
 def load_scalar(pointer: Value, dtype: Value) -> Value:
     return dtype(llvm.load(dtype.ir_type, fx.to_llvm_ptr(pointer)))
 
 
+@dsl_loc_tracing
 def load(pointer: Value, dtype: Value, count: int) -> Value:
     vector = ir.VectorType.get([count], dtype.ir_type)
     return fx.Vector(llvm.load(vector, fx.to_llvm_ptr(pointer), alignment=16))
 
 
+@dsl_loc_tracing
 def store(pointer: Value, vector: Value, alignment: int = 16) -> None:
     llvm.store(as_ir_value(vector), fx.to_llvm_ptr(pointer), alignment=alignment)
 
@@ -86,12 +94,14 @@ def pin() -> None:
     rocdl.sched_barrier(0)
 
 
+@dsl_loc_tracing
 def signal(barrier: int = WORKGROUP_BARRIER) -> None:
     pin()
     rocdl.s_barrier_signal(barrier)
     pin()
 
 
+@dsl_loc_tracing
 def wait(barrier: int = WORKGROUP_BARRIER) -> None:
     pin()
     rocdl.s_barrier_wait(barrier)

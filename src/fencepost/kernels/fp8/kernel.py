@@ -33,7 +33,7 @@ def compute_tile(tile: Tile) -> None:
 
 
 def build(layout: Layout, out_is_f16: bool) -> Callable[..., None]:
-    """The launcher takes the fields of a `Problem`, the grid's x and y, and a stream."""
+    """A launcher, which takes the fields of a `Problem`, the grid's x and y, and a stream."""
     config = layout.config
     cluster = config.cluster if config.cluster_size > 1 else None
     attributes = {"rocdl.cluster_dims": cluster and ",".join(map(str, cluster))}

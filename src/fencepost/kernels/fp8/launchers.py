@@ -27,7 +27,7 @@ def _address(buffer: Buffer) -> int:
 
 
 @cache
-def _compiled(layout: Layout, out_is_f16: bool, device: int) -> Callable[..., None]:
+def _compiled(layout: Layout, out_is_f16: bool, device: tuple[int, str]) -> Callable[..., None]:
     """A handle skips FlyDSL's tracing on every call. It holds code loaded on one device."""
     arch = get_backend().target.arch
     if not arch.startswith("gfx1250"):
@@ -36,6 +36,12 @@ def _compiled(layout: Layout, out_is_f16: bool, device: int) -> Callable[..., No
     placeholders = [*[flyc.from_c_void_p(fx.Uint8, None)] * 6, *[1] * 8, fx.Stream(None)]
     handle: Callable[..., None] = flyc.compile(build(layout, out_is_f16), *placeholders)
     return handle
+
+
+def _current_device() -> tuple[int, str]:
+    """The UUID tells a simulated GPU from the real one with its index."""
+    index = torch.cuda.current_device()
+    return index, str(torch.cuda.get_device_properties(index).uuid)
 
 
 def _check_stride(name: str, stride: int, least: int) -> None:
@@ -76,7 +82,7 @@ def launch_gemm_a8w8_splitk(
     if split_k > 1:
         _check_workspace(workspace, config.workspace_bytes(M, N))
     buffers = (C, A, B, scale_a, scale_b, workspace if split_k > 1 else 0)
-    launch = _compiled(Layout(config, bool(is_bsc)), bool(out_is_f16), torch.cuda.current_device())
+    launch = _compiled(Layout(config, bool(is_bsc)), bool(out_is_f16), _current_device())
     launch(
         *map(_address, buffers), M, N, K, stride_ascale_k, lda, ldc, *config.grid(M, N)[:2], stream
     )

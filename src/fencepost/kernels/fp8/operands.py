@@ -18,6 +18,8 @@ Sums = list[list[Value]]
 READS_PER_FRAGMENT = 4
 SHUFFLED_SQUARE = FRAGMENT * FRAGMENT
 E4M3 = 0
+# What a lane has addresses of. Those for B's scales come last, one for each span of columns.
+A, B, SCALES_OF_32_ROWS, SCALES_OF_16_ROWS, B_SCALES = range(5)
 
 
 def _read_fragment(address: Value, offset: int, spacing: int) -> Value:
@@ -70,22 +72,23 @@ class Operands:
         """One register holds the scales of two fragments, one in each half of the wave."""
         scales = [
             _read_scale(
-                addresses[2 if row + 1 in rows else 3], step * self.config.tile_m + row * FRAGMENT
+                addresses[SCALES_OF_32_ROWS if row + 1 in rows else SCALES_OF_16_ROWS],
+                step * self.config.tile_m + row * FRAGMENT,
             )
             for row in (rows[::2] if self.layout.block_scales else ())
         ]
         pitch = FRAGMENT * self.layout.a_pitch
         offsets = (row * pitch + step * BLOCK for row in rows)
-        return [_read_fragment(addresses[0], each, FRAGMENT) for each in offsets], scales
+        return [_read_fragment(addresses[A], each, FRAGMENT) for each in offsets], scales
 
     def read_b(self, addresses: list[Value], step: int, columns: range) -> Panel:
         spans = sorted({column // self.fragments_per_b_scale for column in columns})
         scales = [
-            _read_scale(addresses[4 + span], step)
+            _read_scale(addresses[B_SCALES + span], step)
             for span in (spans if self.layout.block_scales else ())
         ]
         offsets = (column * self.layout.b_pitch + step * BLOCK * FRAGMENT for column in columns)
-        return [_read_fragment(addresses[1], each, SHUFFLED_SQUARE) for each in offsets], scales
+        return [_read_fragment(addresses[B], each, SHUFFLED_SQUARE) for each in offsets], scales
 
     def multiply(self, sums: Sums, a: Panel, rows: range, b: Panel, columns: range) -> None:
         """B goes first, which transposes each sum: a lane then holds 8 adjacent columns of C."""

@@ -34,7 +34,8 @@ class Schedule(Protocol):
 def _interleave(wmmas: int, reads: int, *, lead: int) -> None:
     """Orders what was traced since the last pin: `lead` WMMAs, then reads and WMMAs in turn.
 
-    The scales are broadcast near the end, by when they have arrived.
+    Reads never lead a K-tile, whose first WMMA must not wait. The scales are broadcast near the
+    end, by when they have arrived.
     """
     groups = max(1, wmmas // WMMAS_PER_GROUP - 1)
     if lead:
