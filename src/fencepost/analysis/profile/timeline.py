@@ -72,12 +72,14 @@ class Painter:
             )
             for lane in self.lanes
         ]
+        arrows = [arrow for warps in self.trace.roles for arrow in self._arrows(warps[0], end)]
+        is_crowded = len(arrows) > MAX_SPANS or len(slots) > MAX_SLOTS
         return Timeline(
             lanes,
-            [arrow for warps in self.trace.roles for arrow in self._arrows(warps[0], end)],
+            sorted(arrows, key=lambda arrow: arrow.end.time)[:MAX_SPANS],
             {each: [self._mark(each, site, end) for site in each.sites] for each in findings},
             steps=max(end, 1),
-            is_cut_short=is_long or not self.trace.is_complete,
+            is_cut_short=is_long or is_crowded or not self.trace.is_complete,
         )
 
     def _add_role(self, warps: tuple[int, ...]) -> None:
