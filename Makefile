@@ -19,6 +19,7 @@ lint: .venv/.test
 	$(BIN)/lint-imports
 
 corpus: .venv/.corpus
+	$(BIN)/pip install --quiet --no-deps tokenspeed-kernel-amd==0.1.4
 	$(BIN)/pytest -m corpus -rs
 
 bench: .venv/.bench

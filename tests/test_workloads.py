@@ -5,7 +5,7 @@ import fencepost
 from benchmarks.workloads import WORKLOADS, timed
 
 
-@pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a", "gfx1250"])
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_right_and_clean(name, arch):
     torch.manual_seed(0)

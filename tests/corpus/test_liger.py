@@ -247,7 +247,7 @@ def results_and_gradients(function, inputs):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["f32", "bf16"])
 @pytest.mark.parametrize("name", OPERATIONS)
-@pytest.mark.parametrize("arch", ["sm_90a", "sm_100a"])
+@pytest.mark.parametrize("arch", ["sm_90a", "sm_100a", "gfx1250"])
 def test_operation(arch, name, dtype):
     operation = OPERATIONS[name]
     with fencepost.device(arch, fail_on="warning") as gpu:

@@ -53,6 +53,13 @@ def seeded():
         ("sm_89", torch.float8_e5m2, torch.float32, "m16n8k32.row.col.f32.e5m2"),
         ("sm_120a", torch.bfloat16, torch.float32, "m16n8k16.row.col.f32.bf16"),
         ("sm_120a", torch.float8_e4m3fn, torch.float32, "f32.e4m3"),
+        ("gfx1250", torch.float16, torch.float32, "v_wmma_f32_16x16x32_f16"),
+        ("gfx1250", torch.bfloat16, torch.float32, "v_wmma_f32_16x16x32_bf16"),
+        ("gfx1250", torch.float32, torch.float32, "v_wmma_f32_16x16x4_f32"),
+        ("gfx1250", torch.float64, torch.float64, "_f64"),
+        ("gfx1250", torch.int8, torch.int32, "v_wmma_i32_16x16x64_iu8"),
+        ("gfx1250", torch.float8_e4m3fn, torch.float32, "16x16x64_fp8_fp8"),
+        ("gfx1250", torch.float8_e5m2, torch.float32, "16x16x64_bf8_bf8"),
     ],
 )
 def test_dot(architecture, dtype, result, instruction):
@@ -61,7 +68,7 @@ def test_dot(architecture, dtype, result, instruction):
     with fencepost.device(architecture) as gpu:
         kernel = dot[(1,)](a.to(dtype), b.to(dtype), out, 32, 32, 64)
     gpu.report.assert_clean()
-    assert instruction in kernel.asm["ptx"]
+    assert instruction in kernel.asm.get("ptx", kernel.asm.get("amdgcn"))
     assert torch.equal(out.long(), a @ b.T)
 
 
@@ -76,6 +83,9 @@ E2M1 = [0, 0.5, 1, 1.5, 2, 3, 4, 6]
         ("sm_120a", "e2m1", 16, "scale_vec::4X"),
         ("sm_89", "e4m3", 32, "f32.bf16"),
         ("sm_80", "e2m1", 32, "f32.bf16"),
+        ("gfx1250", "e4m3", 32, "v_wmma_scale_f32"),
+        ("gfx1250", "e2m1", 32, "v_wmma_scale_f32"),
+        ("gfx1250", "e2m1", 16, "v_wmma_scale16_f32"),
     ],
 )
 def test_dot_scaled(architecture, format, block, instruction):
@@ -93,6 +103,6 @@ def test_dot_scaled(architecture, format, block, instruction):
             operands[0], scales[0], operands[1], scales[1], out, shape, format
         )
     gpu.report.assert_clean()
-    assert instruction in kernel.asm["ptx"]
+    assert instruction in kernel.asm.get("ptx", kernel.asm.get("amdgcn"))
     a, b = values * factors.repeat_interleave(block, -1)
     assert torch.equal(out, a @ b.T)

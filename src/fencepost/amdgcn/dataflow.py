@@ -18,7 +18,7 @@ from fencepost.amdgcn.syntax import Argument, Function
 
 # Two origins that are no values: the pointer to the arguments, and that EXEC may lack some lanes.
 _ARGUMENTS, _DIVERGED, _FIRST_DWORD = 1, 2, 2
-_MARKERS = _ARGUMENTS | _DIVERGED
+_LDS_IF_FLAT = {IN_FLAT: IN_LDS}
 
 
 def _union(origins: Iterable[int]) -> int:
@@ -103,50 +103,42 @@ class Dataflow:
 
     def _step(self, site: int, state: list[int]) -> None:
         effects = self._effects[site]
-        if effects.reads or effects.writes:
+        if (
+            effects.source is not None
+            and _origins(state, effects.steering) & ~_DIVERGED == _ARGUMENTS
+        ):
+            self._load_arguments(site, effects, state)
+        elif effects.reads or effects.writes:
             halves = (effects, effects.other_half) if effects.other_half else (effects,)
             for half, value in [(half, self._value(site, half, state)) for half in halves]:
                 self._write(site, half, state, value)
 
+    def _load_arguments(self, site: int, effects: Effects, state: list[int]) -> None:
+        """A load with an index may get any dword from its offset on."""
+        dword, every = min(max(0, effects.offset // 4), self._dwords), (1 << self._dwords) - 1
+        for first, count, _ in effects.writes:
+            for n in range(count):
+                dwords = 1 << dword + n if len(effects.reads) == 1 else every >> dword << dword
+                state[first + n] = (dwords & every) << _FIRST_DWORD
+                self._first_reads.setdefault(dword + n, self._function.instructions[site].line)
+
     def _value(self, site: int, effects: Effects, state: list[int]) -> int:
-        if not effects.steering and effects.source is None and not effects.depends_on_schedule:
-            return _origins(state, effects.reads)
-        steering = _origins(state, effects.steering)
-        self._steered_by[site] |= steering
-        if "branch" in self._function.instructions[site].mnemonic:
-            self._control |= steering
         value = _origins(state, effects.reads[len(effects.steering) :])
+        if effects.steering:
+            self._steered_by[site] |= _origins(state, effects.steering)
+            if "branch" in self._function.instructions[site].mnemonic:
+                self._control |= self._steered_by[site]
         if effects.source is not None:
-            if steering & _ARGUMENTS and steering & ~_MARKERS == 0:
-                return self._argument_dwords(effects)
-            value |= self._memories.get(IN_LDS if effects.source == IN_FLAT else effects.source, 0)
+            value |= self._memories.get(_LDS_IF_FLAT.get(effects.source, effects.source), 0)
         if effects.depends_on_schedule or effects.source not in (None, IN_LDS, IN_SCRATCH):
             value |= self._bit(site)
         if effects.target is not None:
             self._stored |= value
-            if (
-                memory := IN_LDS if effects.target == IN_FLAT else effects.target
-            ) in self._memories:
+            if (memory := _LDS_IF_FLAT.get(effects.target, effects.target)) in self._memories:
                 self._memories[memory] |= value & ~_DIVERGED
         return value
 
-    def _argument_dwords(self, effects: Effects) -> int:
-        """All from its offset on, for a load whose index is not known."""
-        first = min(max(0, effects.offset // 4), self._dwords)
-        return (1 << self._dwords) - (1 << first) << _FIRST_DWORD
-
     def _write(self, site: int, effects: Effects, state: list[int], value: int) -> None:
-        if (
-            len(effects.reads) == 1
-            and effects.translates == "scalar"
-            and _origins(state, effects.reads) & ~_DIVERGED == _ARGUMENTS
-        ):
-            for first, count, _ in effects.writes:
-                for n in range(count):
-                    dword = effects.offset // 4 + n
-                    state[first + n] = 1 << _FIRST_DWORD + dword if 0 <= dword < self._dwords else 0
-                    self._first_reads.setdefault(dword, self._function.instructions[site].line)
-            return
         old_exec = state[syntax.EXEC]
         for first, count, halves in effects.writes:
             if first == syntax.EXEC:

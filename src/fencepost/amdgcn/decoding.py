@@ -51,6 +51,8 @@ class Effects:
     queues: tuple[int, ...] = ()
     """The memory counters that it raises."""
     translates: Literal["", "scalar", "vector", "copy"] = ""
+    drains: bool = False
+    """It waits as `s_wait_xcnt 0` does."""
     source: int | None = None
     """The memory that its data comes from, and the one that it goes to."""
     target: int | None = None
@@ -66,6 +68,8 @@ class Context(NamedTuple):
     registers: RegisterFile
     features: set[str]
     """What the kernel uses, so that others pay nothing for it."""
+    first_guesses: set[Instruction]
+    """Loads that start a compare-and-swap loop, which corrects whatever they read."""
 
 
 class Decoding:
@@ -73,7 +77,7 @@ class Decoding:
 
     def __init__(self, instruction: Instruction, mode: Mode, context: Context) -> None:
         self.instruction, self.mode = instruction, mode
-        self.function, self.registers, self.features = context
+        self.function, self.registers, self.features, self.first_guesses = context
         self.name = _ENCODING.sub("", instruction.mnemonic, count=1).replace("v_dual_", "v_")
         self.operands, self.modifiers = list(instruction.operands), dict(instruction.modifiers)
         self.effects = Effects()

@@ -30,7 +30,7 @@ MARKS = 6
 EXEC_NUMBER = syntax.EXEC
 # Words of an entry, before its spans.
 SITE, UNIT, WEIGHT, QUEUE, SECOND_QUEUE, FLAGS, READ_WORDS, WRITE_WORDS, SPANS = range(9)
-IS_EXPERT, MAY_REPLAY, IS_SCALAR_ACCESS, IS_VECTOR_ACCESS = 1, 2, 4, 8
+IS_EXPERT, MAY_REPLAY, IS_SCALAR_ACCESS, IS_VECTOR_ACCESS, DRAINS = 1, 2, 4, 8, 16
 
 
 def _load_fault(counter: str, verb: str) -> int:
@@ -54,7 +54,7 @@ EARLY_RESULT = fault(
 )
 EARLY_OVERWRITE = fault(
     "wait-alu-missing",
-    "in expert mode, {register} is overwritten before a memory instruction is known to have read it",
+    "in expert mode, {register} is overwritten while a memory instruction may still read it",
     fix="add s_wait_alu depctr_vm_vsrc({b}) before the write",
     here="overwrites it",
     earlier="reads {register}",
@@ -106,7 +106,7 @@ def _report(wave: Wave, site: int, number: int, mark: int) -> None:
 
 @inline
 def _is_excused(wave: Wave, marks: I64s, kind: int, unit: int) -> bool:
-    """One unit reads its sources in order. A VALU has finished once one that used its result has."""
+    """One unit reads its sources in order. A VALU is over once another has read its result."""
     if kind == MEMORY_READ:
         return marks[kind] >> 32 & 15 == unit
     return (
@@ -142,22 +142,33 @@ def _mark_spans(wave: Wave, site: int, spans: I32s, words: int, kind: int, queue
                     wave.marks[number * MARKS + ALU_READ] = 0
 
 
+@inline
+def _follow_translations(wave: Wave, writes: I32s, words: int) -> None:
+    """Vector addresses are translated in order, so a load follows those whose sources it fills."""
+    for index in range(0, words, 3):
+        for number in range(writes[index], writes[index] + writes[index + 1]):
+            time = wave.marks[number * MARKS + REPLAYED] & 0xFFFFFFFF
+            wave.retired[TRANSLATIONS] = max(wave.retired[TRANSLATIONS], time)
+
+
 @native
 def _memory_instruction(wave: Wave, entry: I32s) -> None:
     site, unit, flags = entry[SITE], entry[UNIT], entry[FLAGS]
     reads, writes = entry + SPANS, entry + (SPANS + entry[READ_WORDS])
     kinds = 1 << LOADED | 1 << LOADED_TOO | 1 << COMPUTED
     _check_spans(wave, entry, reads, entry[READ_WORDS], kinds)
-    _check_spans(wave, entry, writes, entry[WRITE_WORDS], kinds | 1 << ALU_READ | 1 << MEMORY_READ)
+    is_translated = flags & (IS_SCALAR_ACCESS | IS_VECTOR_ACCESS) != 0
+    if is_translated and wave.translates_scalar != (flags & IS_SCALAR_ACCESS != 0):
+        wave.translates_scalar = not wave.translates_scalar
+        wave.retired[TRANSLATIONS] = wave.issued[TRANSLATIONS]
+    if flags & IS_VECTOR_ACCESS:
+        _follow_translations(wave, writes, entry[WRITE_WORDS])
+    kinds |= 1 << ALU_READ | 1 << MEMORY_READ | 1 << REPLAYED
+    _check_spans(wave, entry, writes, entry[WRITE_WORDS], kinds)
     wave.issued[unit] += 1
+    wave.issued[TRANSLATIONS] += is_translated
     if flags & IS_EXPERT:
         _mark_spans(wave, site, reads, entry[READ_WORDS], MEMORY_READ, unit)
-    is_translated = flags & (IS_SCALAR_ACCESS | IS_VECTOR_ACCESS) != 0
-    if is_translated:
-        if wave.translates_scalar != flags & IS_SCALAR_ACCESS:
-            wave.translates_scalar = flags & IS_SCALAR_ACCESS  # type: ignore[assignment]
-            wave.retired[TRANSLATIONS] = wave.issued[TRANSLATIONS]
-        wave.issued[TRANSLATIONS] += 1
     if flags & MAY_REPLAY:
         _mark_spans(wave, site, reads, entry[READ_WORDS], REPLAYED, TRANSLATIONS)
         if flags & IS_VECTOR_ACCESS:
@@ -177,6 +188,8 @@ def _check(wave: Wave, op: Check, lanes: int) -> int:
         entry = op.entries + at
         site, unit, read, written = entry[SITE], entry[UNIT], entry[READ_WORDS], entry[WRITE_WORDS]
         at += SPANS + read + written
+        if entry[FLAGS] & DRAINS:
+            wave.retired[TRANSLATIONS] = wave.issued[TRANSLATIONS]
         if entry[QUEUE] != NO_QUEUE or LDS_SOURCES <= unit < NO_QUEUE:
             _memory_instruction(wave, entry)
             continue
@@ -198,9 +211,10 @@ def entry_of(site: int, effects: Effects, mode: Mode) -> list[int]:
     reads, writes, translates = effects.reads, effects.writes, effects.translates
     if other := effects.other_half:
         reads, writes = reads + other.reads, writes + other.writes
-    if not (reads or writes or effects.queues or effects.unit != NO_QUEUE):
+    if not (reads or writes or effects.queues or effects.drains or effects.unit != NO_QUEUE):
         return []
     flags = IS_EXPERT if mode.bits & EXPERT and effects.unit != NO_QUEUE else 0
+    flags |= DRAINS * effects.drains
     if translates:
         flags |= IS_SCALAR_ACCESS if translates == "scalar" else IS_VECTOR_ACCESS
         flags |= MAY_REPLAY if mode.bits & REPLAYS and translates != "copy" else 0

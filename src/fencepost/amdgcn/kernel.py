@@ -1,8 +1,11 @@
 """A kernel, decoded into a program. It holds nothing of any one launch, so it can be cached."""
 
+from collections.abc import Callable
+
 from fencepost.amdgcn import families  # noqa: F401
 from fencepost.amdgcn.alu.binding import move
 from fencepost.amdgcn.decoding import DECODERS, Context, Decoding, Effects, Span, word_of
+from fencepost.amdgcn.families.atomics import first_guesses
 from fencepost.amdgcn.families.control import Branch, run_off, stop
 from fencepost.amdgcn.families.cross_lane import take_dpp
 from fencepost.amdgcn.families.lds_barriers import POLLED_BY
@@ -19,10 +22,16 @@ from fencepost.machine.op import ALL_LANES, LANES, Op
 from fencepost.machine.state import Program
 from fencepost.native.memory import U32s, sizeof, view
 
+Instrument = Callable[[int, Effects, list[Op]], list[Op]]
+"""Given a site and its ops, returns those to run instead."""
+
 
 class Code:
-    def __init__(self, function: Function) -> None:
-        self.context = Context(function, RegisterFile(function.vgprs), set())
+    def __init__(self, function: Function, instrument: Instrument | None = None) -> None:
+        self.context = Context(
+            function, RegisterFile(function.vgprs), set(), first_guesses(function)
+        )
+        self._instrument = instrument
         if any(each.mnemonic in POLLED_BY for each in function.instructions):
             self.context.features.add("lds barriers")
         self.unsupported: dict[int, str] = {}
@@ -57,7 +66,7 @@ class Code:
         # Hazards are checked together, at the last moment before anything could change them.
         if effects.queues or not all(type(op) is Lanewise for op in ops):
             self._check_hazards()
-        self._add(site, ops)
+        self._add(site, self._instrument(site, effects, ops) if self._instrument else ops)
 
     def _check_hazards(self) -> None:
         if self._hazards:
@@ -69,7 +78,7 @@ class Code:
         self._add(count - 1, [Op(run=run_off.address, guard_flip=ALL_LANES)])
 
     def _link(self) -> Program:
-        function, registers, features = self.context
+        function, registers, features, _ = self.context
         ops = self.ops
         # Plain addresses, since a chain of owners would be freed recursively.
         for rank, op in enumerate(ops):

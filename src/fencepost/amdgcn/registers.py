@@ -15,6 +15,7 @@ VCC, TTMP, M0, EXEC = (SCALARS + n for n in (syntax.VCC, syntax.TTMP, syntax.M0,
 SCC = SCALARS + SCC_NUMBER
 ENABLED = SCC + 1  # the lanes that a DPP instruction writes
 CLUSTER_STATUS = SCC + 2  # the hardware register IB_STS2
+MOVED = SCC + 3  # the lanes of the last access that reached memory
 SINK = SCC + 4  # sixteen words that stand for `null` as a destination
 LANE_IDS = SCALARS + 5 * LANES
 TEMPORARY = LANE_IDS + LANES  # two vectors

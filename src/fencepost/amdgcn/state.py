@@ -24,6 +24,7 @@ class Barrier(Struct):
     signals: int
     signalled: int  # a bit for each wave or workgroup that has
     generation: int
+    is_broken: bool  # once it is misused, all else that goes wrong with it follows from that
     gathered: I32s
     done: I32s  # what the last complete generation hands over
     arrivals: Event

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Literal
 
 from fencepost.amdgcn.arguments import argument_buffer, visible
@@ -11,11 +11,13 @@ from fencepost.amdgcn.families.addresses import IN_LDS
 from fencepost.amdgcn.kernel import Code
 from fencepost.amdgcn.parser import parse
 from fencepost.amdgcn.syntax import TARGET, Argument, Function
+from fencepost.amdgcn.taint import Tracer
 from fencepost.amdgcn.verdicts import WaveConflict, WaveScene, explain_stall
 from fencepost.launch.architectures import find_architecture
 from fencepost.launch.model import Assembly, Buffer, Launch, Parameter, Signature
 from fencepost.machine.execution import Execution
 from fencepost.machine.op import LANES
+from fencepost.machine.taint import MAX_LOADS
 from fencepost.ordering.facts import Fact
 from fencepost.verdicts.scene import Claim
 from fencepost.verdicts.subject import Subject
@@ -119,6 +121,19 @@ class WaveSubject(Subject[WaveScene]):
 
     def data_limits(self) -> list[int]:
         return self.dataflow.limits(by_schedule=False)
+
+    def is_traceable(self, site: int) -> bool:
+        effects = self.code.effects[site]
+        is_vector_load = effects.source is not None and effects.translates != "scalar"
+        return (
+            is_vector_load
+            and effects.target is None
+            and "_tr" not in self.instructions[site].mnemonic
+        )
+
+    def tracers(self, loads: Sequence[int]) -> Iterator[Tracer]:
+        for first in range(0, len(loads), MAX_LOADS):
+            yield Tracer(self.function, loads[first : first + MAX_LOADS])
 
     def loads_behind(self, site: int, control: bool) -> list[int]:
         return self.dataflow.loads_behind(site, control)

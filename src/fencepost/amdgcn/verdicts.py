@@ -9,12 +9,14 @@ from fencepost.amdgcn.families.waits import COUNTERS
 from fencepost.amdgcn.kernel import Code
 from fencepost.amdgcn.registers import FIRST_VGPR_NUMBER
 from fencepost.amdgcn.state import LDS, Wave, wave_at
+from fencepost.findings.model import Level
 from fencepost.machine.memory import SHARED_REGION, SHARED_START
 from fencepost.machine.state import cta_at
 from fencepost.ordering import access as holds
 from fencepost.ordering import records as kind
 from fencepost.ordering.clocks import CLUSTER, GPU
 from fencepost.ordering.facts import Fact
+from fencepost.ordering.flags import find_flag
 from fencepost.verdicts.conflicts import Conflict, Verdict
 from fencepost.verdicts.scene import Claim, Scene, amend
 
@@ -48,6 +50,8 @@ class WaveConflict(Conflict[WaveScene]):
         relation, first, second = self.relation, self.first, self.second
         if relation >> RETIRED & 1:
             yield from self._stale_caches()
+        elif relation >> ISSUED & 1 and self._is_flag_that_was_read():
+            return
         elif relation & holds.SAME_VALUE:
             lacks = "with nothing to order them; both write the same value"
             yield "data-race", "strict", lacks, "let only one thread write it"
@@ -59,7 +63,10 @@ class WaveConflict(Conflict[WaveScene]):
             and not first & kind.IN_FLIGHT
             and not first & second & kind.STRONG
         ):
-            yield "waitcnt-missing", "error", "which was issued but not waited for", self._wait()
+            # Compilers leave scalar loads in flight across barriers, and users cannot change that.
+            is_scalar = self.scene.code.effects[self.earlier].translates == "scalar"
+            level: Level = "strict" if is_scalar else "error"
+            yield "waitcnt-missing", level, "which was issued but not waited for", self._wait()
         elif any(access & kind.IN_FLIGHT for access in (first, second)):
             yield self._copy()
         elif first & second & kind.STRONG:
@@ -75,10 +82,20 @@ class WaveConflict(Conflict[WaveScene]):
             LDS if self.fact.region == SHARED_REGION and not self.first & kind.IN_FLIGHT else queue
         )
         counter = next(name for name, queues in COUNTERS.items() if queue in queues)
-        where = self.scene.where
-        if self.relation & holds.SAME_WARP:
-            return f"wait for it with s_wait_{counter} before {where(self.later)}"
-        return f"wait for it with s_wait_{counter} before its wave signals the barrier that {where(self.later)} follows"
+        barrier = "" if self.relation & holds.SAME_WARP else ", ahead of a barrier's signal,"
+        return f"wait for it with s_wait_{counter}{barrier} before {self.scene.where(self.later)}"
+
+    def _is_flag_that_was_read(self) -> bool:
+        """An atomic write is over, waited for or not, for whoever saw its value."""
+        if not self.first & kind.WRITES or (self.first ^ kind.STRONG | self.second) & kind.STRONG:
+            return False
+        if self.scene.code.effects[self.earlier].writes or self.fact.region == SHARED_REGION:
+            return bool(self.scene.code.effects[self.earlier].writes)
+        flag = find_flag(self.scene.execution.regions[self.fact.region].flags, self.fact.offset)
+        link = flag.link if flag else None
+        while link and not link.joined_in:
+            link = link.before
+        return bool(link)
 
     def _copy(self) -> Verdict:
         copies = [access for access in (self.first, self.second) if access & kind.IN_FLIGHT]
@@ -100,7 +117,7 @@ class WaveConflict(Conflict[WaveScene]):
             fix = f"add global_wb {scope} and s_wait_storecnt 0 before the flag is set (a release)"
             yield "sync-too-weak", "error", "which may not have left the writer's cache", fix
         elif self.second & kind.READS and self.second >> kind.SCOPE_SHIFT & 3 < distance:
-            fix = f"add global_inv {scope} before {where(self.later)} (an acquire), or give it {scope}"
+            fix = f"add global_inv {scope} before {where(self.later)}, or give it that scope"
             yield "sync-too-weak", "error", "and its own cache may still hold older data", fix
 
 

@@ -51,6 +51,7 @@ class Warp(Registers):
     last_polls: int
     poll_site: int
     loop: Op
+    taints: U32s
 
 
 class Cta(Struct):

@@ -4,7 +4,7 @@ from fencepost.machine.groups import Groups
 from fencepost.machine.op import Op
 from fencepost.machine.state import Cluster, Cta, Warp, cta_at, warp_at
 from fencepost.native.function import inline
-from fencepost.native.memory import Array, I32s, I64s, Struct, U8s, U32s, view
+from fencepost.native.memory import Array, I32s, I64s, Struct, U8s, view
 from fencepost.ordering.actor import Event
 
 
@@ -101,7 +101,6 @@ class PtxWarp(Warp):
     tensor_loads: int
     tensor_stores: int
     pair_turn: int  # its place among its CTA's paired instructions, while it waits for the peer
-    taints: U32s
 
 
 class PtxCta(Cta):

@@ -9,12 +9,13 @@ from fencepost.launch.architectures import ARCHITECTURES, find_architecture
 from fencepost.launch.errors import InputError
 from fencepost.launch.model import Assembly, Buffer, Launch, Signature
 from fencepost.machine.execution import Execution
+from fencepost.machine.taint import MAX_LOADS
 from fencepost.ordering.facts import Fact
 from fencepost.ptx.kernel import Code, Kernel
 from fencepost.ptx.parser import parse
 from fencepost.ptx.syntax import Instruction, Label
 from fencepost.ptx.verdicts.conflicts import PtxConflict
-from fencepost.ptx.verdicts.scene import PtxScene
+from fencepost.ptx.verdicts.scene import PtxScene, family
 from fencepost.ptx.verdicts.stalls import explain_stall
 from fencepost.verdicts.scene import Claim
 from fencepost.verdicts.subject import FIRST_AGENTS, Subject, Tracer
@@ -96,7 +97,7 @@ class PtxSubject(Subject[PtxScene]):
             if isinstance(item, Label):
                 block += 1
             else:
-                places.append((item.source or block, item.opcode))
+                places.append((item.source or block, family(item.mnemonic)))
         return places
 
     def synchronizes(self, site: int) -> bool:
@@ -117,8 +118,8 @@ class PtxSubject(Subject[PtxScene]):
     def tracers(self, loads: Sequence[int]) -> Iterator[Tracer]:
         from fencepost.ptx import taint
 
-        for first in range(0, len(loads), taint.MAX_LOADS):
-            yield taint.Tracer(self.ptx, loads[first : first + taint.MAX_LOADS])
+        for first in range(0, len(loads), MAX_LOADS):
+            yield taint.Tracer(self.ptx, loads[first : first + MAX_LOADS])
 
     def _sites(self, instructions: list[Instruction]) -> list[int]:
         return [self.ptx.site_numbers[instruction] for instruction in instructions]

@@ -55,17 +55,20 @@ def decode(bits: Vector, type: str) -> Vector:
     return widen(bits, FORMATS[type]) if type in FORMATS else bits.to(_integer_kind(type))
 
 
-def read(form: Form, words: Sequence[Vector], lanes: int) -> Value:
-    if form.type == "mask":
-        return words[0].view(BOOL)
+def read_all(form: Form, words: Sequence[Vector], lanes: int) -> list[Vector]:
     words = [word.repeat(lanes) if len(word) != lanes else word for word in words]
-    if form.type == "scc":
-        return words[0] != 0
     values, sign = [], 1 << form.bits - 1
     for index in range(form.length):
         bits = field(words, form.first_bit + index * form.bits, form.bits)
         bits = bits & ~sign if form.absolute else bits
         values.append(decode(bits ^ sign if form.negated else bits, form.type))
+    return values
+
+
+def read(form: Form, words: Sequence[Vector], lanes: int) -> Value:
+    if form.type in ("mask", "scc"):
+        return words[0].view(BOOL) if form.type == "mask" else words[0] != 0
+    values = read_all(form, words, lanes)
     return values if form.length > 1 else values[0]
 
 

@@ -3,7 +3,7 @@
 from fencepost.amdgcn.counters import begin_access, end_access
 from fencepost.amdgcn.decoding import SRC0, Decoding, is_absent
 from fencepost.amdgcn.families.waits import SCOPES
-from fencepost.amdgcn.registers import ZEROS
+from fencepost.amdgcn.registers import MOVED, ZEROS
 from fencepost.amdgcn.state import FLAT_SOURCES, LDS, LDS_SOURCES, OTHER_SOURCES, Wave
 from fencepost.amdgcn.syntax import Operand, Register
 from fencepost.machine.faults import UnsupportedError, complain, fault, unsupported
@@ -27,7 +27,7 @@ from fencepost.native.function import inline, native
 from fencepost.native.memory import I64s, Struct, view
 from fencepost.native.primitives import copy_bytes, fill_bytes, lowest_bit
 from fencepost.ordering.access import PRIVATE, Region
-from fencepost.ordering.records import SCOPE_SHIFT, WRITES
+from fencepost.ordering.records import SCOPE_SHIFT, UNUSED, WRITES
 from fencepost.ordering.shadow import touch
 
 IN_LDS, IN_GLOBAL, IN_FLAT, IN_SCRATCH, IN_BUFFER = range(5)
@@ -178,19 +178,18 @@ def _move_lane(wave: Wave, region: Region, writes: bool, size: int, lane: int) -
 def _move_group(wave: Wave, region: Region, writes: bool, size: int, lanes: int) -> None:
     run, start = wave.run, generic_start(region)
     aligned = 0
-    if not size & (size - 1) and not start & (size - 1):
+    if not (size | start) & (size - 1) and region.cta != PRIVATE:
         aligned = lanes & lanes_inside(run.addresses, start, region.size, size - 1)
     others = lanes & ~aligned
-    if writes:
+    if aligned and writes:
         store_lanes(run, region, size, aligned)
-    else:
+    elif aligned:
         touch_lanes(run, region, size, aligned)
-        addresses, staging = run.addresses, run.staging.address
-        data, stride = region.data - start, region.size if region.cta == PRIVATE else 0
+        addresses, staging, data = run.addresses, run.staging.address, region.data - start
         while aligned:
             lane = lowest_bit(aligned)
             aligned &= aligned - 1
-            move(staging + lane * STAGING_STRIDE, data + addresses[lane] + lane * stride, size)
+            move(staging + lane * STAGING_STRIDE, data + addresses[lane], size)
     while others:
         _move_lane(wave, region, writes, size, lowest_bit(others))
         others &= others - 1
@@ -213,17 +212,21 @@ def transfer(wave: Wave, op: Access, where: Where, kind: int, lanes: int) -> int
         else:
             size = wave.lengths[lane]
             region = find_range(wave, op.site, lane, run.addresses[lane], size, 1, space)
+        unused = run.unused_lanes[op.site * LANES + wave.index] if run.unused_lanes else 0
+        is_unused = unused >> lane & 1
+        group &= unused if is_unused else ~unused
         pending &= ~group
         if region:
             queue = queue_for(where, op.queue, region)
             is_checked = region.cta != PRIVATE and (writes or region.tracks_reads)
             if is_checked:
-                begin_access(wave, op.site, queue, kind, group)
+                begin_access(wave, op.site, queue, kind | UNUSED * is_unused, group)
             _move_group(wave, region, writes, size, group)
             if is_checked:
                 end_access(wave, queue)
-            moved |= group & inside
-    return moved
+            moved |= group
+    wave.registers[MOVED] = moved
+    return moved & inside
 
 
 _MEMORIES = {

@@ -23,6 +23,7 @@ from fencepost.amdgcn.families.loads import (
 )
 from fencepost.amdgcn.registers import EXEC
 from fencepost.amdgcn.state import Wave
+from fencepost.amdgcn.syntax import Function, Instruction, Register
 from fencepost.machine.memory import STAGING_STRIDE, generic_start, move, next_group
 from fencepost.machine.op import LANES
 from fencepost.machine.reductions import reduction
@@ -126,6 +127,19 @@ def _atomic(wave: Wave, op: Atomic, lanes: int) -> int:
     return status_of(wave)
 
 
+def first_guesses(function: Function) -> set[Instruction]:
+    """For each compare-and-swap, the last load before it with the same address operands."""
+    guesses, latest = set(), {}
+    for each in function.instructions:
+        if "_load_b" in each.mnemonic:
+            latest[each.operands[1:], each.modifiers.get("offset")] = each
+        elif "cmpswap" in each.mnemonic or "cmpstore" in each.mnemonic:
+            is_lds = each.mnemonic.startswith("ds_")
+            address = each.operands[1:2] + (() if is_lds else each.operands[3:])
+            guesses.add(latest.get((address, each.modifiers.get("offset")), each))
+    return guesses
+
+
 @decodes(*_NAMES)
 def _decode(decoding: Decoding) -> None:
     operation, element, size = _OPERATIONS[_NAMES[decoding.name]]
@@ -144,7 +158,8 @@ def _decode(decoding: Decoding) -> None:
             decoding.vector(second, words, SRC2) if second else op.register + words * LANES
         )
     if returns:
-        target = target or data._replace(length=words)  # type: ignore[union-attr, call-arg]
+        if memory == IN_BUFFER and isinstance(data, Register):
+            target = data._replace(length=words)
         op.result, decoding.effects.depends_on_schedule = (
             decoding.vector_result(target, words),
             True,

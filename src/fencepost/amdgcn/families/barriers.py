@@ -6,7 +6,6 @@ pairs signals and waits as this one did.
 
 from fencepost.amdgcn import syntax
 from fencepost.amdgcn.decoding import WHOLE, Decoding, decodes, integer_of
-from fencepost.amdgcn.families.waits import drain_translations
 from fencepost.amdgcn.registers import SCC, SCC_NUMBER, SINK
 from fencepost.amdgcn.state import (
     CLUSTER_BARRIER,
@@ -20,12 +19,13 @@ from fencepost.amdgcn.state import (
     workgroup_of,
 )
 from fencepost.amdgcn.syntax import Register
-from fencepost.machine.faults import complain, complain_after, complain_of, fault
+from fencepost.machine.faults import complain, complain_of, fault
 from fencepost.machine.op import ALL_LANES, BLOCKED, NEXT, Op
 from fencepost.native.function import inline, native
 from fencepost.native.memory import I32s, view
 from fencepost.ordering.actor import first_unknown, forget, log, remember, signal, tick
 from fencepost.ordering.clocks import EXECUTED, FULL, RELAXED, copy, join, knows, new_clock
+from fencepost.ordering.facts import NO_SITE
 from fencepost.ordering.trail import SIGNAL, WAIT
 
 WORKGROUP_ID, CLUSTER_ID = -1, -3
@@ -102,8 +102,15 @@ def barrier_of(wave: Wave, number: int) -> Barrier:
 
 
 @native
+def _misuse(wave: Wave, code: int, site: int, earlier: int, other: int, number: int) -> None:
+    barrier = barrier_of(wave, number)
+    if not barrier.is_broken:
+        complain_of(wave, code, site, earlier, other, number, 0)
+    barrier.is_broken = True
+
+
+@native
 def _find(wave: Wave, op: Use, number: int) -> Barrier:
-    drain_translations(wave)
     if number > op.allocated or (number < WORKGROUP_ID and number != CLUSTER_ID):
         complain(wave, NO_SUCH_BARRIER, op.site, number, op.allocated)
         return view(Barrier, 0)
@@ -145,11 +152,11 @@ def _signal(wave: Wave, op: Use, lanes: int) -> int:
     member = 1 << (wave.cta.rank if number == CLUSTER_ID else wave.index)
     listener = wave.listeners[_kind(number)]
     if number < 0 and barrier.signalled & member:
-        complain(wave, SIGNALS_TWICE, op.site, number, 0)
+        _misuse(wave, SIGNALS_TWICE, op.site, NO_SITE, -1, number)
     elif number > 0 or listener.awaited != barrier.generation:
         earlier = first_unknown(barrier.last_arrivals, actor.clock)
         if earlier:
-            complain_after(wave, SIGNALS_EARLY, op.site, earlier, number, 0)
+            _misuse(wave, SIGNALS_EARLY, op.site, earlier.site, earlier.warp, number)
     wave.registers[op.result] = barrier.signals == 0
     barrier.signals += 1
     barrier.signalled |= member
@@ -178,7 +185,7 @@ def wait(wave: Wave, op: Use, lanes: int) -> int:
     if not barrier:
         return NEXT
     if listener.lost_at:
-        complain_of(wave, FLAG_LOST, op.site, listener.lost_at - 1, listener.lost_by, number, 0)
+        _misuse(wave, FLAG_LOST, op.site, listener.lost_at - 1, listener.lost_by, number)
         listener.lost_at = 0
     if not listener.is_complete:
         return BLOCKED
@@ -205,7 +212,6 @@ def _initialize(wave: Wave, op: Use, lanes: int) -> int:
 @native
 def _join(wave: Wave, op: Use, lanes: int) -> int:
     number = _id(wave, op)
-    drain_translations(wave)
     if not 0 <= number <= op.allocated:
         complain(wave, NO_SUCH_BARRIER, op.site, number, op.allocated)
     elif number != wave.joined:
@@ -241,7 +247,7 @@ def end_membership(wave: Wave, site: int) -> None:
     group, actor = workgroup_of(wave), wave.actor
     signalled_at = wave.listeners[WORKGROUP_BARRIER].signal_site
     if signalled_at:
-        complain_of(wave, ENDS_EARLY, site, signalled_at - 1, actor.warp, WORKGROUP_ID, 0)
+        _misuse(wave, ENDS_EARLY, site, signalled_at - 1, actor.warp, WORKGROUP_ID)
     if group.live_warps:
         _drop_member(wave, site, WORKGROUP_ID, 1 << wave.index, actor.clock)
     if wave.run.ctas_per_cluster > 1:
@@ -251,7 +257,7 @@ def end_membership(wave: Wave, site: int) -> None:
         if not group.live_warps:
             if group.cluster_signal_site:
                 earlier = group.cluster_signal_site - 1
-                complain_of(wave, ENDS_EARLY, site, earlier, actor.warp, CLUSTER_ID, 0)
+                _misuse(wave, ENDS_EARLY, site, earlier, actor.warp, CLUSTER_ID)
             _drop_member(wave, site, CLUSTER_ID, 1 << group.rank, group.ended)
 
 
@@ -270,6 +276,7 @@ def _decode(decoding: Decoding) -> None:
     # The descriptor counts them in fours, often by an expression that we do not evaluate.
     blocks = decoding.function.descriptor.get("named_barrier_count", NAMED_BARRIERS)
     op, effects = Use(allocated=min(4 * blocks, NAMED_BARRIERS), result=SINK), decoding.effects
+    effects.drains = True
     if decoding.name != "s_barrier_leave":
         (operand,) = decoding.expect_operands(1)
         op.is_m0 = operand == Register(False, syntax.M0)

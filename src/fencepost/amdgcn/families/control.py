@@ -6,7 +6,6 @@ from fencepost.amdgcn.alu.values import Form
 from fencepost.amdgcn.counters import retire_all
 from fencepost.amdgcn.decoding import WHOLE, Decoding, decodes, integer_of, word_of
 from fencepost.amdgcn.families.barriers import end_membership
-from fencepost.amdgcn.families.waits import drain_translations
 from fencepost.amdgcn.modes import SHIFTS, hardware_field
 from fencepost.amdgcn.registers import CLUSTER_STATUS, SCC_NUMBER
 from fencepost.amdgcn.state import FLAT_SOURCES, PLAIN_ALU, SCALAR_LOADS, Wave
@@ -55,16 +54,7 @@ class ReadClock(Op):
 
 @native
 def _branch(wave: Wave, op: Branch, lanes: int) -> int:
-    if (wave.registers[op.condition] == 0) != op.if_zero:
-        return NEXT
-    drain_translations(wave)
-    return JUMP
-
-
-@native
-def _drain(wave: Wave, op: Op, lanes: int) -> int:
-    drain_translations(wave)
-    return NEXT
+    return JUMP if (wave.registers[op.condition] == 0) == op.if_zero else NEXT
 
 
 @native
@@ -105,6 +95,7 @@ def _decode_branch(decoding: Decoding) -> None:
     (label,) = decoding.expect_operands(1)
     if label not in decoding.function.labels:
         raise UnsupportedError("its target is not a label of this kernel")
+    decoding.effects.drains = True  # LLVM relies on this even if it is not taken
     number, if_zero = _CONDITIONS.get(decoding.name, (None, True))
     if number is not None:
         decoding.effects.reads.append((number, 1, WHOLE))
@@ -130,6 +121,7 @@ def _decode_hint(decoding: Decoding) -> None:
 @decodes("s_set_vgpr_msb", "s_round_mode")
 def _decode_mode(decoding: Decoding) -> None:
     integer_of(decoding.expect_operands(1)[0])
+    decoding.effects.drains = decoding.name == "s_set_vgpr_msb"
 
 
 @decodes("v_nop")
@@ -148,7 +140,7 @@ def _decode_prefetch(decoding: Decoding) -> None:
 def _decode_message(decoding: Decoding) -> None:
     if decoding.operands != ["sendmsg(MSG_DEALLOC_VGPRS)"]:
         raise UnsupportedError("we do not know this message")
-    decoding.emit(_drain, Op())
+    decoding.effects.drains = True
 
 
 @decodes("s_get_shader_cycles_u64", "s_sendmsg_rtn_b64")
@@ -167,7 +159,7 @@ def _decode_set_register(decoding: Decoding) -> None:
     integer_of(value)
     if (register := hardware_field(field)[0]) not in SHIFTS:
         raise UnsupportedError(f"we do not model the hardware register {register}")
-    decoding.emit(_drain, Op())
+    decoding.effects.drains = True
 
 
 @decodes("s_getreg_b32")
@@ -176,7 +168,7 @@ def _decode_get_register(decoding: Decoding) -> None:
     register, first, width = hardware_field(field)
     if register != "IB_STS2" or first + width > 32:
         raise UnsupportedError(f"we do not model the hardware register {register}")
-    decoding.emit(_drain, Op())
+    decoding.effects.drains = True
     compute(
         decoding,
         lambda status: status >> first & (1 << width) - 1,

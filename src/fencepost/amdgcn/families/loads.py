@@ -57,6 +57,7 @@ from fencepost.native.vector import (
 )
 from fencepost.ordering.access import NO_CTA
 from fencepost.ordering.actor import tick
+from fencepost.ordering.clocks import GPU
 from fencepost.ordering.flags import Message
 from fencepost.ordering.records import READS, SCOPE_SHIFT, SIZE_SHIFT, STRONG, WRITES
 
@@ -194,6 +195,8 @@ def _transfer(decoding: Decoding, address: list[Operand], size: int, kind: int) 
         op.kind |= strong_kind(size)
         decoding.effects.depends_on_schedule = kind == READS
         decoding.features.update(["flags"] if kind == READS else [])
+    elif kind == READS and decoding.instruction in decoding.first_guesses:
+        op.kind |= strong_kind(size) | GPU << SCOPE_SHIFT
     count_access(decoding, op, kind == READS)
     return op
 

@@ -22,7 +22,7 @@ from fencepost.amdgcn.state import (
     Wave,
 )
 from fencepost.machine.op import NEXT, Op
-from fencepost.native.function import inline, native
+from fencepost.native.function import native
 from fencepost.native.primitives import lowest_bit
 from fencepost.ordering.clocks import CLUSTER, CTA, EXECUTED, GPU, make_visible
 from fencepost.ordering.flags import acquire_imports
@@ -48,11 +48,6 @@ _INTERLOCKED_FIELDS = ("sa_sdst", "va_sdst", "va_ssrc", "va_vcc", "hold_cnt")
 class Wait(Op):
     queues: int  # a bit each
     newest: int
-
-
-@inline
-def drain_translations(wave: Wave) -> None:
-    wave.retired[TRANSLATIONS] = wave.issued[TRANSLATIONS]
 
 
 @native
@@ -124,7 +119,7 @@ def _decode_idle(decoding: Decoding) -> None:
 
 @decodes("global_inv", "global_wb", "global_wbinv")
 def _decode_cache_control(decoding: Decoding) -> None:
-    """A workgroup's cache writes through, so a cluster needs no write-back (LLVM's memory model)."""
+    """In LLVM's memory model, only device scope needs a write-back."""
     scope, effects = decoding.choice("scope", SCOPES), decoding.effects
     effects.queues, effects.unit = (STORES if "wb" in decoding.name else LOADS,), FLAT_SOURCES
     if "wb" in decoding.name and scope == GPU:

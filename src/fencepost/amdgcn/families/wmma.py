@@ -18,7 +18,7 @@ from fencepost.amdgcn.modes import SATURATES
 from fencepost.amdgcn.registers import EXEC
 from fencepost.amdgcn.state import MATRIX, PLAIN_ALU, Wave
 from fencepost.amdgcn.syntax import Constant, Operand
-from fencepost.machine.faults import unsupported
+from fencepost.machine.faults import UnsupportedError, unsupported
 from fencepost.machine.matrix import Element
 from fencepost.machine.op import ALL_LANES, LANES, NEXT, STOP, Op
 from fencepost.native.function import inline, native
@@ -117,7 +117,7 @@ def _decode(decoding: Decoding) -> None:
     target, a, b, c, *scales = decoding.expect_operands(6 if scaling else 4)
     signs, absolutes = decoding.numbers("neg_lo", 3), decoding.numbers("neg_hi", 3)
     if any(absolutes[:2] + (signs[:2] if result != "s32" else signs[2:] + absolutes[2:])):
-        decoding.modifiers["neg_lo or neg_hi on this operand"] = ""
+        raise UnsupportedError("it negates an operand that cannot be")
     types = _take_types(decoding, match[5], signs)
     kind = Element(types[0][0], 0).sum_kind
     words = [depth * bits_of(type) // 64 for type, _ in types]

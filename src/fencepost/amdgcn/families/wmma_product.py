@@ -5,11 +5,12 @@ No source gives the order of the hardware's sum. Ours is `machine.matrix`'s: in 
 
 import functools
 
-from fencepost.amdgcn.alu.values import Form, bits_of, decode, encode, field, pack, read
+from fencepost.amdgcn.alu.values import Form, bits_of, decode, encode, field, pack, read_all
 from fencepost.machine.formats import FORMATS, Rounding, widen
 from fencepost.machine.matrix import STRIP
 from fencepost.machine.op import LANES
 from fencepost.native.vector import (
+    F32,
     S32,
     S64,
     U32,
@@ -93,11 +94,11 @@ def product(addend: Form, result: str, depth: int, kind: Kind, saturates: bool) 
 
     def multiply(results: Vector, addends: Vector, panels: Vector) -> None:
         if addend.is_uniform:
-            old = [read(addend._replace(length=1), [load(addends, U32)], LANES)] * ROWS
+            old = read_all(addend._replace(length=1), [load(addends, U32)], LANES) * ROWS
         else:
             words = [load(addends + n * REGISTER_BYTES, U32, LANES) for n in range(addend.words)]
-            old = read(addend, words, LANES)  # type: ignore[assignment]
-        starts = [constant([0] * LANES, kind) if is_integer else each.to(kind) for each in old]  # type: ignore[union-attr]
+            old = read_all(addend, words, LANES)
+        starts = [constant([0] * LANES, kind) if is_integer else each.to(kind) for each in old]
 
         def sum_half(half: int) -> list[Vector]:
             def add_k(k: Vector, sums: list[Vector]) -> list[Vector]:
@@ -111,10 +112,10 @@ def product(addend: Form, result: str, depth: int, kind: Kind, saturates: bool) 
 
         totals = [concatenate(halves) for halves in zip(sum_half(0), sum_half(1), strict=True)]
         if is_integer:  # f32 sums these products exactly
-            exact = [o.to(S64) + t.to(S32).to(S64) for o, t in zip(old, totals, strict=True)]  # type: ignore[union-attr]
+            exact = [o.to(S64) + t.to(S32).to(S64) for o, t in zip(old, totals, strict=True)]
             totals = [(clamp(e, -(2**31), 2**31 - 1) if saturates else e).to(S32) for e in exact]
         elif result == "f32":
-            totals = [total.to(Kind("float", 32)) for total in totals]
+            totals = [total.to(F32) for total in totals]
         encodings = [encode(total, result, Rounding.NEAREST_EVEN, saturates) for total in totals]
         for n, word in enumerate(pack(Form(result, False, ROWS), encodings, None)):
             store(results + n * REGISTER_BYTES, word)

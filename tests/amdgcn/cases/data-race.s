@@ -1,0 +1,59 @@
+; case a store after the signal: error block=64
+  @indices
+- s_barrier_signal -1
+  ds_store_b32 v1, v0  ; here
+  s_wait_dscnt 0
++ s_barrier_signal -1
+  s_barrier_wait -1
+  ds_load_b32 v3, v2  ; here
+  s_wait_dscnt 0
+  global_store_b32 v1, v3, s[2:3]
+
+; case a wave that ends counts as signalling: error block=64
+  @indices
+  @is first wave
+  s_cbranch_scc1 .Lread
+  ds_store_b32 v1, v0  ; here
+  s_endpgm
+.Lread:
++ @barrier
+  ds_load_b32 v3, v2  ; here
+  s_wait_dscnt 0
+  global_store_b32 v1, v3, s[2:3]
+
+; case a named barrier orders only its members: error block=96
+  @indices
+  s_barrier_join 1
+  @barrier
+  s_mov_b32 m0, 0x20001
+  s_bfe_u32 s10, ttmp8, 0x50019
+- s_cmp_eq_u32 s10, 1
++ s_cmp_eq_u32 s10, 2
+  ds_store_b32 v1, v0  ; here
+  s_wait_dscnt 0
+  s_cbranch_scc1 .Lend
+  s_barrier_signal m0
+  s_barrier_wait 1
+  s_cmp_eq_u32 s10, 0
+  s_cbranch_scc0 .Lend
+  ds_load_b32 v3, v2  ; here
+  s_wait_dscnt 0
+  global_store_b32 v1, v3, s[2:3]
+.Lend:
+
+; case atomics of a workgroup's scope: error grid=2
+- global_atomic_add_u32 v9, v0, s[2:3]  ; here
++ global_atomic_add_u32 v9, v0, s[2:3] scope:SCOPE_DEV
+
+; case a racing read matters only if it is used: error block=64
+  v_and_b32 v1, 31, v0
+  global_load_b32 v3, v1, s[2:3] scale_offset  ; here
+  s_wait_loadcnt 0
+  v_add_nc_u32 v3, 1, v3
+- global_store_b32 v0, v3, s[4:5] scale_offset
+  v_cmpx_gt_u32 32, v0
+  global_store_b32 v1, v3, s[2:3] scale_offset  ; here
+
+; case lanes write one value: strict
++ v_cmpx_eq_u32 0, v0
+  ds_store_b32 v9, v9  ; here

@@ -1,0 +1,39 @@
+"""FlyDSL programs, with no ROCm."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import fencepost
+from fencepost.capture import run_program
+from fencepost.launch.errors import InputError
+
+PROGRAM = Path(__file__).with_name("reverse.py")
+
+
+def test_a_program_gives_right_results(capsys, monkeypatch, tmp_path):
+    monkeypatch.setenv("FLYDSL_RUNTIME_CACHE_DIR", str(tmp_path / "real"))
+    with fencepost.device("gfx1250", save=tmp_path / "saved") as gpu:
+        assert run_program([str(PROGRAM)], as_module=False) == 0
+    gpu.report.assert_clean()
+    assert capsys.readouterr().out == "right\n"
+    assert not (tmp_path / "real").exists() and "FLYDSL_GPU_ARCH" not in os.environ
+    fencepost.check(tmp_path / "saved").assert_clean()
+
+
+def test_its_faulty_twin_is_reported_at_its_lines():
+    with fencepost.device("gfx1250") as gpu:
+        run_program([str(PROGRAM), "faulty"], as_module=False)
+    (finding,) = gpu.report.findings
+    lines = enumerate(PROGRAM.read_text().splitlines(), 1)
+    assert finding.rule == "data-race"
+    assert {(site.source[0].file, site.source[0].line) for site in finding.sites} == {
+        (str(PROGRAM), number) for number, line in lines if line.endswith("# races")
+    }
+
+
+def test_a_missing_hook_is_named(monkeypatch):
+    monkeypatch.delattr("flydsl.compiler.jit_executor._resolve_runtime_libs")
+    with pytest.raises(InputError, match="_resolve_runtime_libs"), fencepost.device("gfx1250"):
+        pass
