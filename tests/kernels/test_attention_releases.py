@@ -68,8 +68,9 @@ def test_removing_the_waits_is_reported(saved_launch, tmp_path, release):
     (ptx,), (launch,) = tmp_path.glob("*.ptx"), tmp_path.glob("*.json")
     ptx.write_text(without_waits(ptx.read_text(), kinds, functions))
 
-    # A load whose results have all fed a store that was waited for is only a strict finding.
+    # A load whose results have all fed a store that was waited for may be only a strict finding.
     report = fencepost.check(launch, strict_rule=[RULE] if "loads only" in release else [])
+    assert report.errors or "loads only" in release
     assert {finding.rule for finding in report.findings} == {RULE}
     assert access in {
         (site.instruction[: len("tcgen05.ld")], function_at(frame.file, frame.line))
