@@ -64,6 +64,26 @@ def test_the_wait_count_decides_the_stages_in_flight(pending):
     assert ring(pending).pipeline == Pipeline(stages=12, slots=4, in_flight=pending + 1)
 
 
+def test_of_two_rings_the_one_that_moves_more_is_described():
+    """Warp 0 keeps three stages of 512 bytes in flight, and warp 1 one of 128, in step."""
+
+    def loop(name, start, size, pending):
+        fill = f"""and.b32 %r2, %r3, 3; mad.lo.u32 %at, %r2, 512, %r8; add.u32 %r3, %r3, 1;
+        cp.async.ca.shared.global [%at+{start}], [%data], {size}; cp.async.commit_group;"""
+        return f"""{fill * (pending + 1)}
+        {name}: cp.async.wait_group {pending}; barrier.sync 0;
+        and.b32 %r2, %r0, 3; mad.lo.u32 %at, %r2, 512, %r8; ld.shared.b32 %r1, [%at+{start}];
+        {fill} add.u32 %r0, %r0, 1; setp.lt.u32 %p0, %r0, 12; @%p0 bra {name};
+        cp.async.wait_all; ret;"""
+
+    body = f"""mov.u32 %r0, 0; mov.u32 %r3, 0; mad.lo.u32 %r8, %t, 16, %tile;
+    setp.ge.u32 %p0, %t, 32; @%p0 bra second;
+    {loop("deep", 0, 16, 2)} second: {loop("shallow", 4096, 4, 0)}"""
+    profile = profile_launch(build(body, block=64, data=aligned(random_bits(4))))
+    assert profile.pipeline == Pipeline(stages=12, slots=4, in_flight=3)
+    assert sum(each.kind == "slot" for each in profile.timeline.lanes) == 8
+
+
 def test_a_warp_specialized_ring():
     profile = fencepost.profile(EXAMPLE.with_suffix(".fenced.ptx"))
     assert profile.pipeline == Pipeline(stages=8, slots=2, in_flight=2)

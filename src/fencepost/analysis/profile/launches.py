@@ -3,7 +3,7 @@
 from fencepost.analysis.profile.history import History
 from fencepost.analysis.profile.loops import find_loops
 from fencepost.analysis.profile.model import Profile, add_up
-from fencepost.analysis.profile.stages import describe_pipeline, find_slots, find_stages
+from fencepost.analysis.profile.stages import describe_pipeline, find_slots, find_stages, main_ring
 from fencepost.analysis.profile.timeline import Painter
 from fencepost.analysis.profile.trace import record
 from fencepost.analysis.profile.vendor import vendor_of
@@ -24,15 +24,15 @@ def profile_launch(
 ) -> Profile:
     """Runs the launch twice: to count, and to check. Its buffers end up holding its results."""
     kernel, vendor = find_kernel(launch.assembly, launch.kernel), vendor_of(launch.assembly)
-    validate(kernel, launch)
+    validate(kernel, launch, settings.sample)
     attempts = Attempts(kernel, launch, settings.max_steps, progress)
     if settings.sample and settings.sample < len(attempts.clusters):
         attempts = attempts.for_clusters(sample(launch, settings.sample), progress)
     trace = record(attempts, vendor)
     result = run_launch(launch, settings, progress)
     history = History(trace)
-    stages = find_stages(history, trace.roles)
-    slots = find_slots(stages)
+    role_of = {warp: role for role in trace.roles for warp in role}
+    stages = find_stages(history, role_of)
     return Profile(
         result,
         launch.cluster,
@@ -41,8 +41,8 @@ def profile_launch(
         total=add_up(trace.counts),
         by_instruction=[(kernel.site(n), each) for n, each in enumerate(trace.counts) if any(each)],
         loops=find_loops(trace),
-        pipeline=describe_pipeline(stages, slots),
-        timeline=Painter(trace, history, vendor.terms).paint(slots, result.findings),
+        pipeline=describe_pipeline(main_ring(stages, history, role_of)),
+        timeline=Painter(trace, history, vendor.terms).paint(find_slots(stages), result.findings),
         is_whole=trace.has_finished and attempts.plan.clusters is None,
         is_fully_traced=trace.is_complete,
     )

@@ -74,7 +74,7 @@ class Loop:
 
 @dataclass(frozen=True)
 class Pipeline:
-    """A *stage* is the copies into shared memory that are waited for, or first read, together."""
+    """The ring that moves the most bytes. A *stage* is copies that land, or are read, together."""
 
     stages: int
     slots: int
