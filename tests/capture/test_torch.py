@@ -10,6 +10,7 @@ import pytest
 import torch
 import torch.utils.checkpoint
 import triton
+from triton.runtime import driver
 
 from fencepost.capture import simulated_gpu
 from fencepost.launch.architectures import find_architecture
@@ -30,6 +31,7 @@ def in_default_device():
 ON_GPU = {
     "string": lambda: torch.ones(3, device="cuda"),
     "index": lambda: torch.ones(3, device=0),
+    "Triton's index": lambda: torch.ones(3, device=driver.active.get_current_device()),
     "object": lambda: torch.tensor([1, 1, 1], device=torch.device("cuda:0")),
     "cuda": lambda: torch.ones(3).cuda(non_blocking=True),
     "to": lambda: torch.ones(3).to("cuda", torch.half),

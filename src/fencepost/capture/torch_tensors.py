@@ -61,8 +61,8 @@ def _place_of_result(inputs: Iterable[object]) -> Place:
 
 
 def _named_place(device: object) -> Place:
-    if type(device) is int:
-        device = torch.device("cuda", device)
+    if isinstance(device, int) and not isinstance(device, bool):
+        device = torch.device("cuda", int(device))
     if not isinstance(device, str | torch.device):
         return None
     parsed = torch.device(device)

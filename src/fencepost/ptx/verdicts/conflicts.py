@@ -104,14 +104,17 @@ class PtxConflict(Conflict[PtxScene]):
         is_observed = first & (kind.IN_FLIGHT | kind.LANE_BY_LANE) == kind.IN_FLIGHT
         is_finished, is_local = is_observed or not first & kind.WRITES, relation & holds.SAME_CTA
         level: Level = "error"
+        is_tensor_work = self._mnemonic(self.earlier).startswith("tcgen05")
+        is_fenced = relation & holds.IS_FENCED
+        is_operand = is_fenced and self.second & kind.ASYNC_PROXY
         if relation & holds.IS_CREDITED:
-            if is_finished or (relation & holds.IS_FENCED and not is_local):
+            if is_finished or (is_fenced and not is_local):
                 level = "strict"
             elif not is_local:
                 level = "warning"
-        elif self._mnemonic(self.earlier).startswith("tcgen05") and (is_finished or is_local):
+        elif (is_tensor_work or self._holds_tensor_address()) and (is_finished or is_local):
             level = "strict"
-        elif is_local and self.fact.region == SHARED_REGION:
+        elif self.fact.region == SHARED_REGION and (is_local or is_operand):
             is_relaxed_barrier = any("barrier.cluster" in self._mnemonic(s) for s in self.path)
             level = "warning" if is_relaxed_barrier else "error"
         return wording.TOO_WEAK, level
