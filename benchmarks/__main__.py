@@ -11,6 +11,12 @@ from benchmarks import assembly
 from benchmarks.processes import FENCEPOST, PYTHON, Measured, best, measure, table
 
 ARCHITECTURES = ("sm_90a", "sm_80", "sm_100a", "sm_120a", "gfx1250")
+KERNELS = {
+    "our GEMM, 1024³": ("sm_90a", "sized", "gemm", 1024),
+    "our attention, 2 heads of 1024": ("sm_100a", "sized", "attention", 1024),
+    "our FP8 GEMM, 1024³": ("gfx1250", "sized", "gemm_fp8", 1024),
+    "a `cta_group::2` GEMM, 512x256x4096": ("sm_100a", "two_ctas", "--large"),
+}
 SENTRYWARD = Path(PYTHON).with_name("sentryward")
 
 
@@ -54,10 +60,10 @@ def workloads(_: Path) -> None:
 def untuned(folder: Path) -> None:
     beside_the_interpreter("untuned", ("sm_90a", "gfx1250"))
     rows: list[list[object]] = []
-    for arch, *work in (("sm_90a", "gemm", 1024), ("sm_100a", "attention", 1024)):
-        run = simulate(arch, "sized", *work)
-        seconds, extra = run.reported()[work[0]], run.peak_mib - pytorch_mib()
-        rows.append([f"{' '.join(map(str, work))} on {arch}", f"{seconds:.3f}", f"{extra:.0f}"])
+    for name, (arch, *program) in KERNELS.items():
+        run = simulate(arch, *program)
+        (seconds,), extra = run.reported().values(), run.peak_mib - pytorch_mib()
+        rows.append([f"{name}, {arch}", f"{seconds:.3f}", f"{extra:.0f} beyond PyTorch"])
     files = (
         ("divergent loop, 65,536 threads", assembly.COLLATZ, 512),
         ("50,000 lines of PTX", assembly.long_file(50_000), 1),

@@ -1,14 +1,12 @@
 """One launch of a chosen size. Prints `name seconds`, after a first launch that compiles it.
 
-sized.py matmul M N K | softmax ROWS | gemm | attention | pair_gemm | fp8_gemm
+sized.py matmul M N K | gemm SIZE | attention LENGTH | gemm_fp8 SIZE
 """
 
 import sys
 import time
 
-import torch
-
-from benchmarks.workloads import DEVICE, matmul_kernel, randn, softmax_kernel
+from benchmarks.workloads import matmul_kernel, randn
 from fencepost import kernels
 
 
@@ -16,12 +14,6 @@ def matmul(m, n, k):
     a, b, c = randn(m, k), randn(k, n), randn(m, n)
     grid = m // 128, n // 128
     return lambda: matmul_kernel[grid](a, b, c, m, n, k, 128, 128, 64, num_warps=4, num_stages=3)
-
-
-def softmax(rows):
-    x = torch.randn(rows, 1000, device=DEVICE)
-    y = torch.empty_like(x)
-    return lambda: softmax_kernel[(rows,)](x, y, 1000, 1024)
 
 
 def gemm(size):
@@ -34,9 +26,15 @@ def attention(length):
     return lambda: kernels.attention(q, k, v)
 
 
-WORK = {work.__name__: work for work in (matmul, softmax, gemm, attention)}
+def gemm_fp8(size):
+    a, scale_a = kernels.quantize_activations(randn(size, size))
+    b, scale_b = kernels.quantize_weights(randn(size, size))
+    return lambda: kernels.gemm_fp8(a, b, scale_a, scale_b)
+
+
+WORK = {work.__name__: work for work in (matmul, gemm, attention, gemm_fp8)}
 # Sizes that compile to the same kernel as any other.
-WARM_UP = {"matmul": (128, 128, 256), "softmax": (16,)}
+WARM_UP = {"matmul": (128, 128, 256)}
 
 if __name__ == "__main__":
     name, *words = sys.argv[1:]

@@ -3,9 +3,34 @@
 import torch
 import triton
 import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 from benchmarks import workloads
 from benchmarks.workloads import DEVICE, randn
+
+
+@triton.jit
+def specialized_matmul(A, B, C, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    columns = tl.cdiv(N, BN)
+    tiles = tl.cdiv(M, BM) * columns
+    for tile in tl.range(tl.program_id(0), tiles, tl.num_programs(0), warp_specialize=True):
+        m, n = tile // columns * BM, tile % columns * BN
+        total = tl.zeros((BM, BN), tl.float32)
+        for k in range(0, K, BK):
+            total = tl.dot(A.load([m, k]), B.load([n, k]).T, total)
+        C.store([m, n], total.to(tl.float16))
+
+
+def persistent_gemm(large):
+    size, ctas = (1024 if large else 256), 4
+    a, b, c = (randn(size, size) for _ in range(3))
+    blocks = (a, [64, 64]), (b, [128, 64]), (c, [64, 128])  # Triton 3.9 fails on 128 rows
+    maps = [TensorDescriptor.from_tensor(*each) for each in blocks]
+
+    def launch():
+        specialized_matmul[(ctas,)](*maps, size, size, size, 64, 128, 64, num_stages=3)
+
+    return launch, c, a.float() @ b.float().T
 
 
 @triton.jit
@@ -54,4 +79,4 @@ def tiny_launches(large):
 
 
 if __name__ == "__main__":
-    workloads.main({f.__name__: f for f in (sort, histogram, tiny_launches)})
+    workloads.main({f.__name__: f for f in (persistent_gemm, sort, histogram, tiny_launches)})

@@ -13,6 +13,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 import fencepost
 from benchmarks.two_ctas import two_cta_matmul
+from benchmarks.untuned import specialized_matmul
 
 
 @pytest.fixture
@@ -41,18 +42,6 @@ def integers(*shape, dtype=torch.half):
 def assert_uses(kernel, *patterns):
     for pattern in patterns:
         assert re.search(pattern, kernel.asm["ptx"]), f"the compiler emitted no {pattern}"
-
-
-@triton.jit
-def specialized_matmul(A, B, C, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
-    columns = tl.cdiv(N, BN)
-    tiles = tl.cdiv(M, BM) * columns
-    for tile in tl.range(tl.program_id(0), tiles, tl.num_programs(0), warp_specialize=True):
-        m, n = tile // columns * BM, tile % columns * BN
-        total = tl.zeros((BM, BN), tl.float32)
-        for k in range(0, K, BK):
-            total = tl.dot(A.load([m, k]), B.load([n, k]).T, total)
-        C.store([m, n], total.to(tl.float16))
 
 
 @pytest.mark.parametrize(("arch", "rows"), [("sm_90a", 64), ("sm_100a", 128)])
