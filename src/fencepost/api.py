@@ -49,7 +49,7 @@ def check_launch(
 ) -> LaunchResult:
     """Runs `launch`, updating its buffers, and adds what it finds to `report`."""
     announce_compilation()
-    return _keep(_run(launch, settings), launch, report, invented)
+    return keep_result(_run(launch, settings), launch, report, invented)
 
 
 def _run(launch: Launch, settings: Settings) -> LaunchResult:
@@ -57,7 +57,7 @@ def _run(launch: Launch, settings: Settings) -> LaunchResult:
         return engine.run_launch(launch, settings, progress)
 
 
-def _keep(
+def keep_result(
     result: LaunchResult, launch: Launch, report: Report, invented: Iterable[int]
 ) -> LaunchResult:
     report.add(result, launch.assembly.text, invented)
@@ -102,7 +102,7 @@ def check_files(paths: Iterable[Path], given: Mapping[str, object], options: Opt
     try:
         for each, result_of in results:
             with _going_on(each.file, report):
-                result = _keep(result_of(), each.launch, report, each.invented)
+                result = keep_result(result_of(), each.launch, report, each.invented)
                 sys.stderr.write(printable_lines(result.printed))
     except KeyboardInterrupt:
         report.interrupted = True
@@ -122,7 +122,9 @@ def study_files(paths: Iterable[Path], given: Mapping[str, object], options: Opt
     try:
         for file, launch, invented in _described(files, given, options, report):
             with _going_on(file, report):
-                result = _keep(run_and_restore(launch, options.settings), launch, report, invented)
+                result = keep_result(
+                    run_and_restore(launch, options.settings), launch, report, invented
+                )
                 kernels.setdefault((launch.assembly.text, launch.kernel), {})[launch] = result
         for results in kernels.values():
             report.studies.append(study_kernel(results, options.settings, options))
@@ -158,7 +160,7 @@ def profile_files(paths: list[Path], given: Mapping[str, object], options: Optio
     for file, launch, invented in chosen:
         with fields.about(file), progress_bar(launch.kernel) as progress:
             report.profiles.append(profile_launch(launch, options.settings, progress))
-        _keep(report.profiles[-1].result, launch, report, invented)
+        keep_result(report.profiles[-1].result, launch, report, invented)
     return report
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import pytest
@@ -9,7 +10,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from fencepost import engine
-from fencepost.api import Device
+from fencepost.api import Device, keep_result
 from fencepost.findings.model import LaunchResult
 from fencepost.launch.model import Launch
 from fencepost.machine.execution import SLICE_STEPS
@@ -45,6 +46,8 @@ class BudgetedDevice(Device):
             raise
 
     def _check(self, launch: Launch) -> LaunchResult:
+        if not self.is_limited:
+            return super()._check(launch)
         budget, steps, last_done = self.options.budget, 0, 0
 
         def watch(done: int, total: int) -> None:
@@ -55,11 +58,8 @@ class BudgetedDevice(Device):
             if done < total and steps * total // (done + math.prod(launch.cluster)) > budget:
                 self.refuse(f"{launch.kernel} would take over {budget:,} instructions", "budget")
 
-        result = engine.run_launch(
-            launch, self.options.settings, watch if self.is_limited else None
-        )
-        self.report.add(result, launch.assembly.text)
-        return result
+        in_one_thread = replace(self.options.settings, jobs=1)  # several report by the clock
+        return keep_result(engine.run_launch(launch, in_one_thread, watch), launch, self.report, ())
 
 
 class TensorLimit(TorchFunctionMode):
