@@ -22,7 +22,7 @@ MACROS = {
     "@expert": "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_SCHED_MODE, 0, 2), 2",
     "@replays": "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1",
     "@is first wave": "s_bfe_u32 s10, ttmp8, 0x50019\ns_cmp_eq_u32 s10, 0",
-    "@is first workgroup": "s_and_b32 s10, ttmp6, 15\ns_or_b32 s10, s10, ttmp9\ns_cmp_eq_u32 s10, 0",
+    "@is first workgroup": "s_and_b32 s9, ttmp6, 15\ns_or_b32 s9, s9, ttmp9\ns_cmp_eq_u32 s9, 0",
     "@tile": descriptor(20, "s[2:3]", 0, [64], [64]),
     "@62 stores": "\n".join(["ds_store_b32 v1, v0 offset:512"] * 62),
 }

@@ -11,12 +11,15 @@ from fencepost.amdgcn.modes import EXPERT, REPLAYS, Mode
 from fencepost.amdgcn.registers import FIRST_VGPR_NUMBER
 from fencepost.amdgcn.state import (
     ASYNC_LOADS,
+    DOUBLE,
     LDS,
     LDS_SOURCES,
     LOADS,
+    MATRIX,
     NO_QUEUE,
     PLAIN_ALU,
     SCALAR_LOADS,
+    TRANSCENDENTAL,
     TRANSLATIONS,
     Wave,
 )
@@ -25,8 +28,8 @@ from fencepost.machine.op import ALL_LANES, NEXT, Op
 from fencepost.native.function import inline, native
 from fencepost.native.memory import I32s, I64s
 
-LOADED, LOADED_TOO, COMPUTED, ALU_READ, MEMORY_READ, REPLAYED = range(6)
-MARKS = 6
+LOADED, LOADED_TOO, COMPUTED, ALU_READ, MEMORY_READ, REPLAYED, COMPUTED_APART = range(7)
+MARKS = 7
 EXEC_NUMBER = syntax.EXEC
 # Words of an entry, before its spans.
 SITE, UNIT, WEIGHT, QUEUE, SECOND_QUEUE, FLAGS, READ_WORDS, WRITE_WORDS, SPANS = range(9)
@@ -51,6 +54,14 @@ EARLY_RESULT = fault(
     fix="add s_wait_alu depctr_va_vdst({b}) before the memory instruction",
     here="uses it",
     earlier="uses {register} in a VALU instruction",
+)
+OVERTAKEN = fault(
+    "wait-alu-missing",
+    "a memory instruction uses {register} after a wait that holds only if VALUs finish in order",
+    fix="lower the wait to s_wait_alu depctr_va_vdst({b})",
+    here="uses it",
+    earlier="writes {register}",
+    level="strict",
 )
 EARLY_OVERWRITE = fault(
     "wait-alu-missing",
@@ -92,7 +103,7 @@ def _report(wave: Wave, site: int, number: int, mark: int) -> None:
     if queue in (LOADS, LDS, SCALAR_LOADS):
         code = EARLY_LOAD if queue == LOADS else EARLY_LDS if queue == LDS else EARLY_SCALAR
     elif queue < LDS_SOURCES:
-        code, most = EARLY_RESULT, 14
+        code, most = OVERTAKEN if queue in (DOUBLE, MATRIX) else EARLY_RESULT, 14
     else:
         code, most = EARLY_REUSE if queue == TRANSLATIONS else EARLY_OVERWRITE, 6
     newer = min(most, wave.issued[queue] - (mark & 0xFFFFFFFF))
@@ -110,7 +121,9 @@ def _is_excused(wave: Wave, marks: I64s, kind: int, unit: int) -> bool:
     if kind == MEMORY_READ:
         return marks[kind] >> 32 & 15 == unit
     return (
-        kind == COMPUTED and marks[ALU_READ] != 0 and not _is_pending(wave, marks[ALU_READ], WHOLE)
+        kind in (COMPUTED, COMPUTED_APART)
+        and marks[ALU_READ] != 0
+        and not _is_pending(wave, marks[ALU_READ], WHOLE)
     )
 
 
@@ -132,7 +145,7 @@ def _check_spans(wave: Wave, entry: I32s, spans: I32s, words: int, kinds: int) -
 
 @inline
 def _mark_spans(wave: Wave, site: int, spans: I32s, words: int, kind: int, queue: int) -> None:
-    is_for_vgprs = kind in (COMPUTED, ALU_READ, MEMORY_READ)
+    is_for_vgprs = kind in (COMPUTED, COMPUTED_APART, ALU_READ, MEMORY_READ)
     for index in range(0, words, 3):
         if spans[index] >= FIRST_VGPR_NUMBER or not is_for_vgprs:
             mark = _mark(site, queue, wave.issued[queue], spans[index + 2])
@@ -140,6 +153,7 @@ def _mark_spans(wave: Wave, site: int, spans: I32s, words: int, kind: int, queue
                 wave.marks[number * MARKS + kind] = mark
                 if kind == COMPUTED:  # hardware keeps it behind the VALUs that read the old value
                     wave.marks[number * MARKS + ALU_READ] = 0
+                    wave.marks[number * MARKS + COMPUTED_APART] = 0
 
 
 @inline
@@ -155,7 +169,7 @@ def _follow_translations(wave: Wave, writes: I32s, words: int) -> None:
 def _memory_instruction(wave: Wave, entry: I32s) -> None:
     site, unit, flags = entry[SITE], entry[UNIT], entry[FLAGS]
     reads, writes = entry + SPANS, entry + (SPANS + entry[READ_WORDS])
-    kinds = 1 << LOADED | 1 << LOADED_TOO | 1 << COMPUTED
+    kinds = 1 << LOADED | 1 << LOADED_TOO | 1 << COMPUTED | 1 << COMPUTED_APART
     _check_spans(wave, entry, reads, entry[READ_WORDS], kinds)
     is_translated = flags & (IS_SCALAR_ACCESS | IS_VECTOR_ACCESS) != 0
     if is_translated and wave.translates_scalar != (flags & IS_SCALAR_ACCESS != 0):
@@ -181,12 +195,29 @@ def _memory_instruction(wave: Wave, entry: I32s) -> None:
             _mark_spans(wave, site, writes, entry[WRITE_WORDS], LOADED + second, queue)
 
 
+@inline
+def _mark_valu(wave: Wave, entry: I32s, reads: I32s, writes: I32s) -> None:
+    """The ordinary queue counts every VALU, since slower ones cannot overtake an ordinary one.
+
+    Triton's LLVM also takes WMMAs to be in that order, and other versions do not.
+    """
+    site, unit, written = entry[SITE], entry[UNIT], entry[WRITE_WORDS]
+    wave.issued[PLAIN_ALU] += entry[WEIGHT]
+    wave.issued[unit] += entry[WEIGHT] * (unit != PLAIN_ALU)
+    _mark_spans(wave, site, reads, entry[READ_WORDS], ALU_READ, PLAIN_ALU)
+    _mark_spans(
+        wave, site, writes, written, COMPUTED, unit if unit == TRANSCENDENTAL else PLAIN_ALU
+    )
+    if unit in (DOUBLE, MATRIX):
+        _mark_spans(wave, site, writes, written, COMPUTED_APART, unit)
+
+
 @native
 def _check(wave: Wave, op: Check, lanes: int) -> int:
     at = 0
     while at < op.words:
         entry = op.entries + at
-        site, unit, read, written = entry[SITE], entry[UNIT], entry[READ_WORDS], entry[WRITE_WORDS]
+        unit, read, written = entry[UNIT], entry[READ_WORDS], entry[WRITE_WORDS]
         at += SPANS + read + written
         if entry[FLAGS] & DRAINS:
             wave.retired[TRANSLATIONS] = wave.issued[TRANSLATIONS]
@@ -197,12 +228,7 @@ def _check(wave: Wave, op: Check, lanes: int) -> int:
         _check_spans(wave, entry, reads, read, loads)
         _check_spans(wave, entry, writes, written, loads | 1 << MEMORY_READ | 1 << REPLAYED)
         if entry[FLAGS] & IS_EXPERT:
-            # Slower VALUs overtake neither an ordinary one nor anyone's reading of sources, and
-            # Triton's waits rely on that. So the ordinary queue counts them all.
-            wave.issued[PLAIN_ALU] += entry[WEIGHT]
-            wave.issued[unit] += entry[WEIGHT] * (unit != PLAIN_ALU)
-            _mark_spans(wave, site, reads, read, ALU_READ, PLAIN_ALU)
-            _mark_spans(wave, site, writes, written, COMPUTED, unit)
+            _mark_valu(wave, entry, reads, writes)
     return NEXT
 
 

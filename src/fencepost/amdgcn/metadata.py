@@ -12,18 +12,30 @@ from fencepost.launch.model import Dim3
 
 MAX_VGPRS = 1024
 MAX_ARGUMENT_BYTES = 1 << 16
-_BLOCK = re.compile(r"\.amdgpu_metadata\s(.*?)\s*\.end_amdgpu_metadata", re.DOTALL)
+MAX_NESTING = 64
+_BLOCK = re.compile(r"\.amdgpu_metadata\s(.*?)(\.end_amdgpu_metadata|\Z)", re.DOTALL)
 _SETTING = re.compile(r"\.amdhsa_(\w+)[ \t]+(\d{1,10})[ \t]*(?:;.*)?$", re.MULTILINE)
 
 
 def kernel_entries(text: str) -> dict[str, dict[str, Any]]:
-    if not (block := _BLOCK.search(text)):
+    if not (block := _BLOCK.search(text)) or not block[2]:
         raise InputError("the assembly has no .amdgpu_metadata, which describes its kernels")
     try:
-        entries = yaml.load(block[1], yaml.CSafeLoader)["amdhsa.kernels"]
+        _check_shape(document := block[1].rstrip())
+        entries = yaml.load(document, yaml.CBaseLoader)["amdhsa.kernels"]  # values stay text
         return {str(entry[".name"]): entry for entry in entries}
     except (yaml.YAMLError, KeyError, TypeError):
         raise InputError(".amdgpu_metadata is not YAML that lists named amdhsa.kernels") from None
+
+
+def _check_shape(document: str) -> None:
+    """The loader recurses in C, and aliases can make a short text stand for a huge value."""
+    depth = 0
+    for event in yaml.parse(document, yaml.CBaseLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_NESTING or isinstance(event, yaml.AliasEvent):
+            raise InputError(f".amdgpu_metadata has aliases, or is nested over {MAX_NESTING} deep")
 
 
 def describe(

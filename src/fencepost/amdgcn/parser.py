@@ -23,7 +23,8 @@ from fencepost.findings.model import SourceLine
 from fencepost.launch.errors import InputError
 from fencepost.launch.model import Assembly
 
-_TARGET = re.compile(r'^\s*\.amdgcn_target\s+"[^"\n]*?(gfx[0-9a-z]+)', re.MULTILINE)
+MAX_INSTRUCTIONS = 500_000
+_TARGET = re.compile(r'^[ \t]*\.amdgcn_target\s+"[^"\n]*?(gfx[0-9a-z]+)', re.MULTILINE)
 _LABEL = re.compile(r'\s*("[^"]+"|[\w.$@]+):(?!:)')
 _COMMENT = re.compile(r"/\*.*?\*/|//.*")
 _TOKEN = re.compile(r"(,?)\s*+((?:[^\s,\[(]++|\[[^\[\]]*+\]|\([^()]*+\)|[\[(])+)")
@@ -35,6 +36,7 @@ _NAMED = {
     **{"vcc_lo": (VCC, 1), "vcc_hi": (VCC + 1, 1), "vcc": (VCC, 2), "null": (NULL, 1)},
     **{"exec_lo": (EXEC, 1), "exec_hi": (EXEC + 1, 1), "exec": (EXEC, 2), "m0": (M0, 1)},
 }
+_LONGEST_OPERAND = 80  # of a register or a number, with its signs: bounds recursion and magnitude
 _MACROS = (".macro", ".rept", ".irp", ".if", ".include")
 _RAW_CODE = (".long", ".byte", ".short", ".quad", ".inst")
 
@@ -83,6 +85,8 @@ def _body(
             first, _, second = code.partition("::")
             partner = Instruction(*_split(second), number + 1, source) if second.strip() else None
             instructions.append(Instruction(*_split(first), number + 1, source, partner))
+            if len(instructions) > MAX_INSTRUCTIONS:
+                raise InputError(f"a kernel has more than {MAX_INSTRUCTIONS:,} instructions")
     if not instructions:
         raise InputError(f"line {start + 1}: the kernel has no instructions")
     return instructions, labels
@@ -103,6 +107,8 @@ def _split(code: str) -> tuple[str, tuple[Operand, ...], dict[str, str]]:
 
 @functools.lru_cache(maxsize=1 << 14)
 def _operand(token: str) -> Operand:
+    if len(token) > _LONGEST_OPERAND:
+        return token
     if match := _REGISTER.fullmatch(token):
         first = int(match[2] or match[3])
         length = int(match[4] or first) - first + 1
@@ -111,7 +117,7 @@ def _operand(token: str) -> Operand:
         return Register(match[1] == "v", base + first, length, match[5] or "") if is_real else token
     if token in _NAMED:
         return Register(False, *_NAMED[token])
-    if token.count("-") < 4 and (match := _WRAPPED.fullmatch(token)):
+    if match := _WRAPPED.fullmatch(token):
         inner = _operand(match[2] or match[3] or match[4] or "?")
         if isinstance(inner, str):
             return token

@@ -36,3 +36,11 @@
 - @expert
   v_add_nc_u32 v1, 1, v0  ; here
   global_store_b32 v0, v1, s[2:3] scale_offset  ; here
+
+; case ordinary instructions may overtake a WMMA: strict
+  @expert
+  v_wmma_f32_16x16x32_f16 v[8:15], v[16:23], v[16:23], 0  ; here
+  v_add_f32 v4, v0, v0
+- s_wait_alu depctr_va_vdst(1)
++ s_wait_alu depctr_va_vdst(0)
+  global_store_b32 v0, v8, s[2:3] scale_offset  ; here

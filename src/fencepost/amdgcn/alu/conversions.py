@@ -17,6 +17,7 @@ from fencepost.native.vector import (
     F64,
     S16,
     S32,
+    U8,
     U16,
     U32,
     Kind,
@@ -37,6 +38,10 @@ def _to_integer(kind: Kind) -> Semantics:
 
 def _to(kind: Kind) -> Semantics:
     return lambda a: a.to(kind)
+
+
+def _each(semantics: Semantics) -> Semantics:
+    return lambda *values: list(map(semantics, values))
 
 
 def _same(value: Vector) -> Vector:
@@ -76,6 +81,9 @@ def define_conversions() -> None:
         "s16*2 = s32 s32",
         lambda *a: [clamp(x, -32768, 32767).to(S16) for x in a],
     )
+    for suffix, kind in (("i16", S16), ("u16", U16)):
+        define(f"v_cvt_pk_{suffix}_f32", f"{type_of(suffix)}*2 = f32 f32", _each(_to_integer(kind)))
+    define("v_sat_pk_u8_i16", "u8*2 = s16*2", lambda pair: [clamp(x, 0, 255).to(U8) for x in pair])
     for index in range(4):
         define(f"v_cvt_f32_ubyte{index}", "f32 = u32", functools.partial(_byte, index))
     for type in ("f16", "bf16"):

@@ -8,7 +8,19 @@ from fencepost.amdgcn.alu.bits import Binary
 from fencepost.amdgcn.alu.integers import chain, reverse
 from fencepost.machine import elementary, rounding
 from fencepost.machine.formats import Rounding, format_of
-from fencepost.native.vector import F32, F64, S32, S64, Vector, clamp, fma, intrinsic, select
+from fencepost.native.vector import (
+    F32,
+    F64,
+    S32,
+    S64,
+    U64,
+    Vector,
+    clamp,
+    fma,
+    intrinsic,
+    maximum,
+    select,
+)
 
 
 def _extreme(is_minimum: bool, passes_nan: bool) -> Binary:
@@ -80,6 +92,27 @@ def _of_turns(function: Semantics) -> Semantics:
     return lambda turns: function((turns - intrinsic("rint", turns)).to(F64) * math.tau)
 
 
+def _two_over_pi(bits: int) -> int:
+    """Its first bits, by Euler's series for pi / 2."""
+    term, half_pi = 1 << bits + 64, 0
+    for n in range(1, bits + 64):
+        half_pi, term = half_pi + term, term * n // (2 * n + 1)
+    return (1 << 2 * bits + 64) // half_pi
+
+
+def _digits_for_reduction(angle: Vector, segment: Vector) -> Vector:
+    """53 bits of 2 / pi, from where they start to matter for an angle of this size."""
+    exponent = (abs(angle).as_bits() >> 52).to(S32)
+    shift = (segment & 31) * 53 + maximum(exponent - 1077, 0)
+    digits, word, first = _two_over_pi(1201) << 15, shift >> 6, (shift & 63).to(U64)
+    high = low = first.like(0)
+    for index in range(19):
+        part = digits >> 64 * (18 - index)
+        high, low = select(word == index, part, high), select(word == index - 1, part, low)
+    window = high << first | low >> 1 >> 63 - first
+    return _scale((window >> 11).to(F64), (exponent >= 1968).to(S32) * 128 - 53 - shift)
+
+
 _ROOTS: dict[str, Semantics] = {
     "rcp": lambda a: 1 / a,
     "sqrt": lambda a: intrinsic("sqrt", a),
@@ -143,4 +176,5 @@ def define_floats() -> None:
         if name in (*_ROOTS, "exp", "log"):
             for type in ("f16", "f32"):
                 define(f"v_s_{name}_{type}", f"{type} = {type}", function)
+    define("v_trig_preop_f64", "f64 = f64 s32", _digits_for_reduction)
     define("v_rcp_iflag_f32", "f32 = f32", _ROOTS["rcp"])
