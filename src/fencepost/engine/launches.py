@@ -31,7 +31,7 @@ def run_launch(
 ) -> LaunchResult:
     """Runs and checks a launch. Its buffers end up as the first schedule left them."""
     kernel = find_kernel(launch.assembly, launch.kernel)
-    validate(kernel, launch)
+    validate(kernel, launch, settings.sample)
     attempts = Attempts(kernel, launch, settings.max_steps, progress)
     sampled, total = [], len(attempts.clusters)
     if settings.sample and settings.sample < total:

@@ -1,4 +1,4 @@
-"""Refuses a launch that a GPU would refuse."""
+"""Refuses a launch that a GPU would refuse, or whose check would never end."""
 
 import math
 from typing import Any
@@ -11,13 +11,15 @@ MAX_THREADS = 1024
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_CLUSTER = 16
+MAX_CTAS = 2**31 - 1  # records number a cluster in 32 bits
+MAX_CLUSTERS_RUN = 1 << 24
 
 
 def _text(dimensions: Dim3) -> str:
     return ",".join(map(str, dimensions))
 
 
-def _problem(kernel: Subject[Any], launch: Launch) -> str | None:
+def _problem(kernel: Subject[Any], launch: Launch, sample: int | None) -> str | None:
     declared, block, cluster = kernel.signature, launch.block, launch.cluster
     if [len(value) for value in launch.arguments] != [p.size for p in declared.parameters]:
         return f"its parameters take {[p.size for p in declared.parameters]} bytes"
@@ -39,9 +41,16 @@ def _problem(kernel: Subject[Any], launch: Launch) -> str | None:
         return f"a cluster of {_text(cluster)} is not 1 to {MAX_CLUSTER} CTAs"
     if any(ctas % span for ctas, span in zip(launch.grid, cluster, strict=True)):
         return f"a grid of {_text(launch.grid)} is not a multiple of the cluster, {_text(cluster)}"
+    if (ctas := math.prod(launch.grid)) > MAX_CTAS:
+        return f"a grid of {ctas:,} CTAs is past the limit of {MAX_CTAS:,}"
+    if not sample and (clusters := ctas // math.prod(cluster)) > MAX_CLUSTERS_RUN:
+        return (
+            f"a grid of {clusters:,} clusters is past the limit of {MAX_CLUSTERS_RUN:,}. "
+            "Use a smaller one, or `check --sample N`"
+        )
     return kernel.refusal(launch)
 
 
-def validate(kernel: Subject[Any], launch: Launch) -> None:
-    if problem := _problem(kernel, launch):
+def validate(kernel: Subject[Any], launch: Launch, sample: int | None = None) -> None:
+    if problem := _problem(kernel, launch, sample):
         raise InputError(f"cannot launch {launch.kernel}: {problem}")

@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from fencepost.launch.errors import InputError
 from fencepost.launch.model import Buffer, Launch
 from fencepost.machine.clusters import release_clusters
 from fencepost.machine.memory import COMPILE_VARIANT, FIND_BUFFER, STAGING_STRIDE, Pages, new_region
@@ -18,7 +19,6 @@ from fencepost.machine.scheduler import (
     FEWEST_RECORDS_PER_SWEEP,
     INTERRUPTED,
     RUNNING,
-    TOO_LARGE,
     advance,
 )
 from fencepost.machine.state import Program, Run
@@ -36,7 +36,9 @@ from fencepost.ordering.shadow import digest_writes, restore
 
 SLICE_STEPS = 500_000
 WORKSPACE_BYTES = 1 << 19
-MAX_INVENTED_BYTES = 2 << 30
+MAX_GROWTH_BYTES = 4 << 30
+"""For invented data and the history of global memory, beyond the shadow of the given buffers."""
+_SHADOW_PER_BYTE = 18  # cells of every granularity down to one byte, and the journal
 NO_POISON = -2
 _MAP_NORESERVE = 0x4000
 
@@ -65,7 +67,13 @@ def _lazy_zeros(size: int) -> np.ndarray[tuple[int], np.dtype[np.uint8]]:
     if size < 1 << 20:
         return np.zeros(size, np.uint8)
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
-    return np.frombuffer(mmap.mmap(-1, size, flags), np.uint8)
+    try:
+        return np.frombuffer(mmap.mmap(-1, size, flags), np.uint8)
+    except OSError:
+        raise InputError(
+            f"the system refused {size >> 20:,} MiB of address space, which takes memory only "
+            "where it is touched. Lift `ulimit -v` and `ulimit -d`"
+        ) from None
 
 
 class _Scratch(threading.local):
@@ -178,9 +186,6 @@ class Execution:
                 progress(
                     run.finished * run.ctas_per_cluster, run.cluster_count * run.ctas_per_cluster
                 )
-            pages = sum(region.touched_count for region in self._invented)
-            if self.status == RUNNING and pages << PAGE_SHIFT > MAX_INVENTED_BYTES:
-                self.status = TOO_LARGE
 
     def undo(self) -> None:
         for region in self.regions:
@@ -206,9 +211,8 @@ class Execution:
             region.is_dependent = buffer.address in self.launch.dependent_buffers
             region.tracks_reads = is_invented or number in self.plan.tracked
             self.regions.append(region)
-        self._invented = [
-            r for r, b in zip(self.regions, self.buffers, strict=True) if b.data is None
-        ]
+        given = sum(buffer.size for buffer in self.buffers if buffer.data is not None)
+        _scratch.arena.most = MAX_GROWTH_BYTES + _SHADOW_PER_BYTE * given
         pairs = sorted(
             zip(self.buffers, self.regions, strict=True), key=lambda p: (p[0].address, p[0].size)
         )

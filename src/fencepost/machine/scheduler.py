@@ -14,8 +14,8 @@ from fencepost.ordering.records import MAX_RECORDS, sweep
 from fencepost.ordering.shadow import mark_live
 
 # What `advance` returns.
-RUNNING, FINISHED, STALLED, STOPPED, REPLAY, OUT_OF_SLOTS, ENDLESS, TOO_LARGE = range(8)
-INTERRUPTED = 8  # set from Python
+RUNNING, FINISHED, STALLED, STOPPED, REPLAY, OUT_OF_SLOTS, ENDLESS, TOO_LARGE, CROWDED = range(9)
+INTERRUPTED = 9  # set from Python
 
 TURN_STEPS = 20_000
 # A spin that counts its tries never repeats its state, so after this many we let others run.
@@ -95,6 +95,8 @@ def _run_round(cluster: Cluster) -> bool:
         warp = warp_at(cluster, (first + turn * stride) % count if run.seed else turn)
         if warp.live and not run_warp(warp, _random(run, 100) if run.seed else TURN_STEPS):
             return False
+        if run.arena.total > run.arena.most:
+            break
     return True
 
 
@@ -134,7 +136,7 @@ def advance(run: Run, steps: int) -> int:
         if not cluster:
             if not run.residents:
                 return FINISHED
-            return STALLED if run.started + run.cancelled == run.cluster_count else TOO_LARGE
+            return STALLED if run.started + run.cancelled == run.cluster_count else CROWDED
         before = run.steps
         goes_on = _run_round(cluster)
         if cluster.timeline.is_full:
@@ -143,7 +145,7 @@ def advance(run: Run, steps: int) -> int:
             return REPLAY
         if not goes_on:
             return STOPPED
-        if access.records.count == MAX_RECORDS:
+        if access.records.count == MAX_RECORDS or run.arena.total > run.arena.most:
             return TOO_LARGE
         if access.records.made > run.sweep_at:
             _sweep_records(run)

@@ -1,6 +1,9 @@
 """Memory that natives allocate piece by piece and free all at once."""
 
-from fencepost.native.function import native
+import os
+import sys
+
+from fencepost.native.function import Hosted, native
 from fencepost.native.memory import Struct, view
 from fencepost.native.primitives import c_allocate, c_free, fill_bytes
 
@@ -19,7 +22,18 @@ class Arena(Struct):
     spare: Chunk  # kept across resets, since fresh pages fault
     free: int
     end: int
-    total: int
+    total: int  # bytes that it holds, or that were charged to it
+    most: int  # what its owner lets `total` reach
+
+
+@Hosted
+def _out_of_memory() -> None:
+    """Compiled code cannot be unwound, so the process ends, with the status of no verdict."""
+    try:
+        os.write(2, b"fencepost: the system gave no more memory, so there is no verdict\n")
+        sys.stdout.flush()
+    finally:
+        os._exit(3)
 
 
 @native
@@ -30,6 +44,8 @@ def _grow(arena: Arena, size: int) -> None:
     else:
         length = max(CHUNK_BYTES, size + 2 * ALIGNMENT)
         chunk = view(Chunk, c_allocate(length))
+        if not chunk:
+            _out_of_memory()
         chunk.end = chunk.address + length
     chunk.next = arena.used
     arena.used = chunk

@@ -81,6 +81,17 @@ class Native(Compiled[Parameters, Result]):
         return compile_native(self.function)
 
 
+class Hosted(Compiled[[], None]):
+    """A Python function that natives call. It must not raise."""
+
+    def __init__(self, function: Callable[[], None]) -> None:
+        assert isinstance(function, FunctionType)
+        super().__init__(symbol_of(function), function.__module__, [], type(None))
+        self._callback = ctypes.CFUNCTYPE(None)(function)
+        self._address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
+        llvm.add_symbol(self.symbol, self._address)
+
+
 def native(function: Callable[Parameters, Result]) -> Native[Parameters, Result]:
     return Native(function)
 

@@ -20,12 +20,16 @@ from fencepost.ordering.records import (
 PAGE_BYTES = 1 << PAGE_SHIFT
 COARSEST_SHIFT = 7
 CELL_BYTES = 8
+_HOST_PAGE_BYTES = 4096
 _READS_GLOBAL, _READS_SHARED = -1, -2  # only the second cares whether anything wrote the bytes
 
 
 @native
 def _invent(region: Region, number: int) -> None:
     """Seeded bytes with bit 6 clear, so no float of 8 bits or more is infinite or NaN."""
+    # A page on its own takes a whole page of the host, and another for its entry in `pages`.
+    is_alone = not number or not region.pages[number - 1].cells
+    region.arena.total += 2 * _HOST_PAGE_BYTES if is_alone else PAGE_BYTES
     words = view(I64s, region.data + (number << PAGE_SHIFT))
     for index in range(PAGE_BYTES // 8):
         state = (region.start + (number << PAGE_SHIFT) + 8 * index + 1) * 0x2545F4914F6CDD1D

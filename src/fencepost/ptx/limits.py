@@ -6,6 +6,8 @@ MAX_NESTING = 64
 MAX_REGISTERS = 10_000_000
 """In one `%r<N>` declaration. Only those that are used cost anything."""
 MAX_VARIABLE_BYTES = 1 << 32
+MAX_PARAMETER_BYTES = 32_764
+"""Of a kernel, together (PTX ISA, "Kernel and Function Directives: .entry")."""
 MAX_INITIALIZED_BYTES = 256 << 20
 """Of all variables that have an initializer, together."""
 MAX_INSTRUCTIONS = 500_000

@@ -17,6 +17,7 @@ from fencepost.ptx.declarations import (
 from fencepost.ptx.expressions import literal
 from fencepost.ptx.function_body import BodyParser, LabelError
 from fencepost.ptx.initializers import Initializers
+from fencepost.ptx.limits import MAX_PARAMETER_BYTES
 from fencepost.ptx.line_table import LineTable
 from fencepost.ptx.scopes import Scope, UniqueNames
 from fencepost.ptx.source_text import module_texts
@@ -48,7 +49,10 @@ def parse(assembly: Assembly) -> Module:
             line = error.line if isinstance(error, LabelError) else tokens.line()
             raise InputError(f"{assembly.name}:{line}: {error}") from None
     if not parser.module.target:
-        raise InputError(f"{assembly.name}:1: there is no PTX in this file")
+        raise InputError(
+            f"{assembly.name}:1: there is no PTX in this file. A binary holds some to dump "
+            "only if it was built for a virtual target too, as with code=compute_90a"
+        )
     return parser.finish()
 
 
@@ -150,6 +154,8 @@ class _Parser:
         function = Function(tokens.name(), line, is_kernel, results=results)
         earlier = self._scope.names.get(function.name)
         function.parameters = parse_parameters(tokens)
+        if is_kernel and sum(each.size for each in function.parameters) > MAX_PARAMETER_BYTES:
+            raise ParseError(f"a kernel's parameters take more than {MAX_PARAMETER_BYTES:,} bytes")
         self._function_directives(function)
         is_defined = tokens.next == "{"
         if isinstance(earlier, Variable) or (

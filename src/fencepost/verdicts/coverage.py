@@ -8,8 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fencepost.findings.model import Coverage, Executions, Gap, Site
+from fencepost.machine.execution import MAX_GROWTH_BYTES
 from fencepost.machine.faults import UNSUPPORTED
-from fencepost.machine.scheduler import ENDLESS, INTERRUPTED, STOPPED, TOO_LARGE
+from fencepost.machine.scheduler import (
+    CROWDED,
+    ENDLESS,
+    INTERRUPTED,
+    MAX_RESIDENT_WARPS,
+    STOPPED,
+    TOO_LARGE,
+)
 from fencepost.machine.state import warp_at
 from fencepost.verdicts.scene import Scene
 from fencepost.verdicts.subject import Subject
@@ -73,7 +81,13 @@ def why_it_stopped(scene: Scene) -> Gap | None:
         return Gap(f"interrupted after {run.finished:,} of {run.cluster_count:,} clusters")
     if status == TOO_LARGE:
         return Gap(
-            "the launch needs more memory, or more CTAs running at once, than the limits allow"
+            f"the launch touched more memory than the limit of {MAX_GROWTH_BYTES >> 20:,} MiB "
+            "lets us follow; give its buffers, or smaller sizes"
+        )
+    if status == CROWDED:
+        return Gap(
+            f"clusters wait for others that cannot start: at most {MAX_RESIDENT_WARPS:,} warps "
+            "are resident at once"
         )
     return None
 
