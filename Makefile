@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The GPU targets use the machine's own Python, which has a CUDA build of PyTorch.
 GPU_PYTHON ?= $(PYTHON)
 
-.PHONY: demo test lint corpus bench test-gpu bench-gpu examples
+.PHONY: demo test lint corpus fuzz bench test-gpu bench-gpu examples
 
 demo: .venv/.base
 	-$(BIN)/fencepost check examples/pipeline.ptx
@@ -21,6 +21,10 @@ lint: .venv/.test
 corpus: .venv/.corpus
 	$(BIN)/pip install --quiet --no-deps tokenspeed-kernel-amd==0.1.4
 	$(BIN)/pytest -m corpus -rs
+
+FUZZ_SECONDS ?= 600
+fuzz: .venv/.fuzz
+	for target in ptx gfx1250 launch; do $(BIN)/python -m fuzz $$target -max_total_time=$(FUZZ_SECONDS) || exit 1; done
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -47,6 +51,6 @@ examples:
 	$(BIN)/pip install --quiet --editable '.[test]'
 	touch $@
 
-.venv/.corpus .venv/.bench: .venv/.%: .venv/.test
+.venv/.corpus .venv/.fuzz .venv/.bench: .venv/.%: .venv/.test
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@

@@ -111,9 +111,8 @@ def _is_product(instruction: Instruction) -> bool:
 
 
 def _renamed(instruction: Instruction) -> Register | None:
-    is_plain = instruction.opcode == "mov" and all(
-        type(o) is Register for o in instruction.operands
-    )
+    kinds = [type(operand) for operand in instruction.operands]
+    is_plain = instruction.opcode == "mov" and kinds == [Register, Register]
     return reads(instruction)[0] if is_plain else None
 
 
