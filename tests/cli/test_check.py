@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import fencepost
+from fencepost.findings.rules import catalogue
 
 
 def test_a_race_is_reported_at_its_source_lines(command):
@@ -105,6 +106,8 @@ def test_an_unknown_instruction_is_inconclusive(command):
         ("check fixed.ptx --strict-rule data-rase", "Did you mean 'data-race'"),
         ("check fixed.ptx --format xml", "Choose from text, json, sarif, github"),
         ("check fixed.ptx --output .", "this is a folder"),
+        ("check . --output fixed.ptx", "an input, which is never overwritten"),
+        ("run --arch 90 --output exchange.cu exchange.cu", "never overwritten"),
         ("check fixed.ptx --schedules 0", "schedules: '0' is below"),
         ("check \x1b[2J.ptx", "\\x1b[2J.ptx"),
         ("explain fence", "not known"),
@@ -193,9 +196,8 @@ def test_init_lists_the_fields_of_a_struct(command):
 
 
 def test_explain(command):
-    assert (
-        len(re.findall(r"^[a-z0-9-]+ +(error|warning|strict) ", command("explain").out, re.M)) == 36
-    )
+    listed = re.findall(r"^([a-z0-9-]+) +(?:error|warning|strict) ", command("explain").out, re.M)
+    assert sorted(listed) == sorted(catalogue())
     assert "__syncwarp()" in command("explain warning[lane-race]").out
 
 

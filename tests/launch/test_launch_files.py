@@ -165,7 +165,8 @@ def test_broken_launch_files(typed, text, cause):
     [
         ("k.cubin", b"\x7fELF\0", "cuobjdump -ptx"),
         ("program", b"\x7fELF\0", "cuobjdump -ptx"),
-        ("k.hsaco", b"\x7fELF", "AMD code objects"),
+        ("k.hsaco", b"__CLANG_OFFLOAD_BUNDLE__", "AMD code objects"),
+        ("k.o", b"\x7fELF" + bytes(14) + b"\xe0\0", "AMD code objects"),
         ("k.cu", b"__global__", "nvcc"),
         ("k.py", b"import triton", "fencepost run"),
         ("k.ptx", ".version".encode("utf-16"), "UTF-16"),

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -29,9 +30,12 @@ def cache(tmp_path):
 
 @pytest.fixture
 def start(tmp_path, cache):
-    def start(step=2, edit=""):
+    (tmp_path / "sample.py").write_text(MODULE.format(2))
+
+    def start(step=None, edit=""):
         """The function's result in a new process, and whether it had to be compiled."""
-        (tmp_path / "sample.py").write_text(MODULE.format(step))
+        if step:
+            (tmp_path / "sample.py").write_text(MODULE.format(step))
         environment = os.environ | {"FENCEPOST_CACHE": str(cache)}
         command = [sys.executable, "-B", "-c", PROGRAM, edit]
         return tuple(
@@ -59,3 +63,10 @@ def test_a_damaged_file_is_replaced(start, cache):
 def test_a_cache_that_cannot_be_written_is_done_without(start, cache):
     cache.write_text("a file, which stops even root")
     assert start() == (42, True)
+
+
+def test_many_processes_start_on_an_empty_cache(start, cache):
+    with ThreadPoolExecutor(6) as pool:
+        assert {result for result, _ in pool.map(lambda _: start(), range(6))} == {42}
+    assert len(list((cache / "code").iterdir())) == 1
+    assert start() == (42, False)

@@ -64,7 +64,7 @@ Arg = Annotated[
     _option("INDEX=VALUE", "An argument, counted from 0: a number, or @FILE.npy. Repeatable."),
 ]
 Paths = Annotated[
-    list[Path], typer.Argument(metavar="PATH", help="A .ptx, .cu or launch file, or a folder.")
+    list[Path], typer.Argument(metavar="PATH", help="A .ptx, .s, .cu or launch file, or a folder.")
 ]
 
 
@@ -110,7 +110,7 @@ def check(
         str | None, _option("ADDRESS", "Check the files on this Dask cluster.")
     ] = None,
 ) -> None:
-    """Check PTX files, CUDA C++ files, launch files, or folders of them."""
+    """Check assembly, CUDA C++ files, launch files, or folders of them."""
     from fencepost.api import check_files
     from fencepost.cli.output import conclude, prepare_output
     from fencepost.options import load_options
@@ -130,7 +130,7 @@ def check(
         arch=arch,
         nvcc_flags=nvcc_flags or None,
     )
-    prepare_output(options)
+    prepare_output(options, paths)
     launch = {"kernel": kernel, "grid": grid, "block": block, "cluster": cluster, "smem": smem}
     report = check_files(paths, launch | {"args": _arguments(arg or [])}, options)
     conclude(report, options, sys.stdout)
@@ -161,7 +161,7 @@ def fences(
     """Say what repairs a faulty kernel, or which fences and waits a clean one needs."""
     from fencepost.api import study_files
     from fencepost.cli.output import conclude, prepare_output
-    from fencepost.cli.patch import protect_inputs, write_patch
+    from fencepost.cli.patch import prepare_patch, write_patch
     from fencepost.options import load_options
 
     options = load_options(
@@ -177,8 +177,9 @@ def fences(
         arch=arch,
         nvcc_flags=nvcc_flags or None,
     )
-    protect_inputs(paths, patch, options.output)
-    prepare_output(options)
+    if patch:
+        prepare_patch(patch, paths, options.output)
+    prepare_output(options, paths)
     launch = {"kernel": kernel, "grid": grid, "block": block, "cluster": cluster, "smem": smem}
     report = study_files(paths, launch | {"args": _arguments(arg or [])}, options)
     if patch:
@@ -214,7 +215,6 @@ def profile(
     from fencepost.api import profile_files
     from fencepost.cli.output import conclude, prepare_output
     from fencepost.cli.page import check_page_name, write_page
-    from fencepost.cli.patch import protect_inputs
     from fencepost.options import load_options
 
     options = load_options(
@@ -230,10 +230,9 @@ def profile(
         nvcc_flags=nvcc_flags or None,
     )
     paths = [first, second] if second else [first]
-    protect_inputs(paths, None, options.output)
     if html:
         check_page_name(html, options.output)
-    prepare_output(options)
+    prepare_output(options, paths)
     launch = {"kernel": kernel, "grid": grid, "block": block, "cluster": cluster, "smem": smem}
     report = profile_files(paths, launch | {"args": _arguments(arg or [])}, options)
     if html:
@@ -306,7 +305,7 @@ def run(
     )
     kind = "Python" if module else _kind_of_program(Path(program[0]))
     gpu = Device(options.arch or _implied_architecture(Path(program[0]), kind), options)
-    prepare_output(options)
+    prepare_output(options, [] if module else [Path(program[0])])
     stderr = sys.stderr  # the program may replace it
     try:
         if kind == "Python":
@@ -323,8 +322,10 @@ def run(
 
 
 def _kind_of_program(path: Path) -> Literal["Python", "CUDA C++", "binary"]:
+    from fencepost.launch.inputs import ASSEMBLY_SUFFIXES
+
     with fields.about(path), path.open("rb") as file:
-        if path.suffix.lower() in (".ptx", ".json"):
+        if path.suffix.lower() in (*ASSEMBLY_SUFFIXES, ".json"):
             raise InputError("`run` takes a program. Use `fencepost check` for this file")
         if file.peek().startswith(b"\x7fELF"):
             return "binary"
@@ -345,7 +346,7 @@ def init(
     assembly: Annotated[Path, typer.Argument(metavar="KERNEL.ptx")],
     kernel: Kernel = None,
     output: Annotated[
-        Path | None, _option("FILE", "By default KERNEL.launch.json, beside the PTX.")
+        Path | None, _option("FILE", "By default KERNEL.launch.json, beside the assembly.")
     ] = None,
 ) -> None:
     """Write a launch file to fill in."""

@@ -2,23 +2,27 @@
 
 import os
 import sys
+from collections.abc import Iterable
+from pathlib import Path
 from typing import NoReturn, TextIO
 
 from fencepost.launch import fields
 from fencepost.launch.errors import InputError
 from fencepost.launch.files import write_text
+from fencepost.launch.inputs import protect_inputs
 from fencepost.options import Options
 from fencepost.render.report import RENDERERS, Report
 from fencepost.render.text import coloured
 
 
-def prepare_output(options: Options) -> None:
+def prepare_output(options: Options, inputs: Iterable[Path] = ()) -> None:
     """Finds a bad destination before a long run, not after it."""
     if options.output:
         with fields.about(options.output):
             options.output.parent.mkdir(parents=True, exist_ok=True)
             if options.output.is_dir():
                 raise InputError("--output needs a file, and this is a folder")
+            protect_inputs(inputs, options.output)
 
 
 def write_output(report: Report, options: Options) -> str:

@@ -87,9 +87,9 @@ def _blanks(assembly: Assembly, signature: Signature) -> dict[str, object]:
     for key, note in notes.items():
         document |= {f"{fields.COMMENT} {key}": note, key: None}
     arguments: dict[str, object] = {}
-    loaded = _loaded_fields(assembly, signature.name)
+    loaded = _loaded_fields(assembly, signature.name) if assembly.language == "ptx" else None
     for index, parameter in enumerate(signature.parameters):
-        note, blank = _argument(parameter, loaded[index], assembly.name)
+        note, blank = _argument(parameter, loaded[index] if loaded else {}, assembly.name)
         arguments |= {f"{fields.COMMENT} {index}": f"{parameter.type}, {note}", str(index): blank}
     hint = 'such as "a": {"file": "a.npy"}, which an argument names as {"buffer": "a"}'
     return document | {"args": arguments, f"{fields.COMMENT} buffers": hint, "buffers": {}}

@@ -15,22 +15,32 @@ _BINARY = (
     "machine code is not read. Extract its PTX with `cuobjdump -ptx FILE > kernel.ptx`, "
     "or compile with `nvcc -ptx -lineinfo`"
 )
-_AMD = "AMD code objects are not read. Give the compiler's assembly: a .s or .amdgcn file"
-_NOT_READ = {
+_AMD = (
+    "AMD code objects are not read. Give the compiler's assembly: the .amdgcn file in Triton's "
+    "cache, or the .s file from `--save-temps`"
+)
+_AMD_MACHINE = (224).to_bytes(2, "little")  # EM_AMDGPU, at byte 18 of an ELF file
+_MACHINE_CODE = {
     **dict.fromkeys((".cubin", ".fatbin", ".o", ".so", ".a", ".exe", ".dll"), _BINARY),
     **dict.fromkeys((".hsaco", ".co"), _AMD),
+}
+_NOT_READ = _MACHINE_CODE | {
     ".cu": "this takes PTX. Compile CUDA C++ with `nvcc -arch=sm_90a -ptx -lineinfo`",
     ".py": "this is a Python program. Use `fencepost run --arch ARCH` for it",
     ".safetensors": "this holds only buffers. Name the .json launch file beside it",
 }
 
 
+def advice_for_machine_code(path: Path) -> str | None:
+    return _MACHINE_CODE.get(path.suffix.lower())
+
+
 def _refuse_other_formats(path: Path, start: bytes) -> None:
     """Explains what to do with a file that is neither assembly nor a launch file."""
+    if start.startswith(b"\x7fELF"):
+        raise InputError(_AMD if start[18:20] == _AMD_MACHINE else _BINARY)
     if path.suffix.lower() in _NOT_READ:
         raise InputError(_NOT_READ[path.suffix.lower()])
-    if start.startswith(b"\x7fELF"):
-        raise InputError(_BINARY)
 
 
 def read_bytes(path: Path) -> bytes:

@@ -1,19 +1,20 @@
-"""Finds and reads what `fencepost check` is given: PTX files, launch files and folders."""
+"""Finds and reads what `fencepost check` is given: assembly, launch files and folders."""
 
 import contextlib
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from fencepost.launch import fields
 from fencepost.launch.description import KEYS, Description
 from fencepost.launch.errors import InputError
-from fencepost.launch.files import as_text, inside, read_bytes
+from fencepost.launch.files import advice_for_machine_code, as_text, inside, read_bytes
 from fencepost.launch.model import Assembly
 
 VERSION_KEY = "fencepost_launch"
 VERSION = 1
-_ASSEMBLY_SUFFIXES = (".ptx", ".s", ".amdgcn")
+ASSEMBLY_SUFFIXES = (".ptx", ".s", ".amdgcn")
 
 
 def find_inputs(path: Path) -> list[Path]:
@@ -27,13 +28,13 @@ def find_inputs(path: Path) -> list[Path]:
             files += [Path(parent, name) for name in names if not name.startswith(".")]
         files = sorted(file for file in files if file.is_file())
         launch_files = [file for file in files if _is_launch_file(file)]
-        named = set()
-        for file in launch_files:
-            with contextlib.suppress(InputError):  # reported when the file's turn comes
-                named.add(_parse_launch_file(file, read_bytes(file))[0])
-        bare = [f for f in files if f.suffix.lower() in _ASSEMBLY_SUFFIXES and f not in named]
+        named = _named_assembly(launch_files)
+        bare = [f for f in files if f.suffix.lower() in ASSEMBLY_SUFFIXES and f not in named]
         if not launch_files and not bare:
-            raise InputError("the folder holds no PTX and no launch file")
+            advice = next(filter(None, map(advice_for_machine_code, files)), None)
+            raise InputError(
+                "the folder holds no assembly and no launch file" + f"; {advice}" * bool(advice)
+            )
         return launch_files + bare
 
 
@@ -45,6 +46,23 @@ def read_input(path: Path) -> tuple[Assembly, Description]:
         assembly, description = _parse_launch_file(path, data)
         with fields.about(assembly):
             return Assembly(as_text(read_bytes(assembly)), str(assembly)), description
+
+
+def protect_inputs(paths: Iterable[Path], target: Path) -> None:
+    """Refuses to write over one of `paths`, or over the assembly that a launch file names."""
+    if not target.is_file():
+        return
+    files = [file for path in paths for file in find_inputs(path) if file.is_file()]
+    if any(map(target.samefile, [*files, *_named_assembly(filter(_is_launch_file, files))])):
+        raise InputError("this is an input, which is never overwritten")
+
+
+def _named_assembly(launch_files: Iterable[Path]) -> set[Path]:
+    named = set()
+    for file in launch_files:
+        with contextlib.suppress(InputError):  # reported when the file's turn comes
+            named.add(_parse_launch_file(file, read_bytes(file))[0])
+    return named
 
 
 def _raise(error: OSError) -> None:
@@ -97,7 +115,7 @@ def _parse_launch_file(path: Path, data: bytes) -> tuple[Path, Description]:
 
 
 def _triton_metadata(assembly: Path) -> Description:
-    """Triton's cache keeps the size of dynamic shared memory in a JSON file beside the PTX."""
+    """Triton's cache keeps the size of dynamic shared memory in a JSON file beside the assembly."""
     with contextlib.suppress(InputError, OSError):
         metadata = fields.entries(_parse_json(read_bytes(assembly.with_suffix(".json"))))
         if "triton_version" in metadata:
