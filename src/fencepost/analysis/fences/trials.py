@@ -1,9 +1,11 @@
 """Checks a kernel again with some edits, on each of its launches, from the same memory."""
 
+import contextlib
 import functools
+import gc
 import itertools
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from fencepost import engine
@@ -95,9 +97,21 @@ class Trials:
             edited = self.edited(edits)
             assembly = replace(self.launches[0].assembly, text=edited.text)
             launches = (replace(launch, assembly=assembly) for launch in self.launches)
-            results = [run_and_restore(launch, self.settings) for launch in launches]
+            with _collecting_rarely():
+                results = [run_and_restore(launch, self.settings) for launch in launches]
             self._known[edits] = _trial(edits, edited, results)
         return replace(self._known[edits], edits=edits)  # equal edits may differ in purpose
+
+
+@contextlib.contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """Decoding a kernel makes many objects and little garbage."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _trial(edits: Edits, edited: Edited, results: Sequence[LaunchResult]) -> Trial:
