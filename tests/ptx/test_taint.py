@@ -1,10 +1,11 @@
-"""Warp 0 overwrites a word that warp 1 reads, and branches on. It matters if the branch does."""
+"""A racing read is an error only if its value has an effect."""
 
 import numpy as np
 import pytest
 
 from tests.launching import launch_ptx
 
+# Warp 0 overwrites a word that warp 1 reads and branches on.
 KERNEL = """.version 8.0
 .target sm_80
 .address_size 64
@@ -49,3 +50,36 @@ def test_a_branch_has_an_effect_only_through_what_it_chooses(comparison, detour,
     text = KERNEL.format(comparison=comparison, detour=detour, after=after)
     result = launch_ptx(text, np.zeros(65, np.uint32), block=64)
     assert [(each.rule, each.level) for each in result.findings] == [("data-race", level)]
+
+
+# Each 8 lanes load the same row and exchange it. The first 8 store it back.
+SHORT_ROW = """.version 8.0
+.target sm_80
+.address_size 64
+.visible .entry exchange(.param .u64 data)
+{{
+    .reg .u64 p;
+    .reg .u32 t, x;
+    .reg .pred is_owner;
+    ld.param.u64 p, [data];
+    mov.u32 t, %tid.x;
+    setp.lt.u32 is_owner, t, 8;
+    and.b32 t, t, 7;
+    mad.wide.u32 p, t, 4, p;
+    ld.global.u32 x, [p];
+    shfl.sync.bfly.b32 x, x, {distance}, 31, -1;
+    shfl.sync.bfly.b32 x, x, 1, 31, -1;
+    @is_owner st.global.u32 [p], x;
+    ret;
+}}
+"""
+HIDDEN = pytest.mark.xfail(strict=True, reason="the unused lanes' record hides that of the others")
+
+
+@pytest.mark.parametrize(
+    ("distance", "warnings"),
+    [(4, []), *(pytest.param(distance, ["lane-race"], marks=HIDDEN) for distance in (8, 16))],
+)
+def test_a_butterfly_uses_only_the_lanes_that_it_reaches(distance, warnings):
+    result = launch_ptx(SHORT_ROW.format(distance=distance), np.arange(8, dtype=np.uint32))
+    assert [each.rule for each in result.findings if each.level != "strict"] == warnings
