@@ -66,6 +66,7 @@ AWKWARD_OUTPUTS = {
     "column-major": lambda a: integers(7, 7).T,
     "no unit stride": lambda a: integers(14, 14)[::2, ::2],
     "an operand": lambda a: a[:, :7],
+    "needs a gradient": lambda a: integers(14, 14)[::2, ::2].requires_grad_(),
 }
 
 
@@ -76,6 +77,14 @@ def test_awkward_outputs(gpu, make):
     assert gemm(a, b, out=out) is out
     assert torch.equal(out.cpu(), expected)
     gpu.report.assert_clean()
+
+
+def test_autograd_sees_that_out_was_overwritten(gpu):
+    out = integers(7, 7)
+    loss = (integers(7, 7).requires_grad_() * out).sum()
+    gemm(integers(7, 16), integers(7, 16).T, out=out)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
 
 
 def test_sums_are_kept_in_f32(gpu):

@@ -107,14 +107,16 @@ def gemm(a: Tensor, b: Tensor, *, out: Tensor | None = None, fence: Fence = "pro
     _check(a, b, out, fence)
     if out is None:
         out = a.new_empty(a.shape[0], b.shape[1])
+    # So that a backward pass which saved the old contents fails, as after any in-place write.
+    torch.autograd.graph.increment_version(out)
     if a.numel() == 0 or b.numel() == 0:
-        return out.zero_()
-    if _output(out, a, b):
+        out.detach().zero_()
+    elif _output(out, a, b):
         launch(a, b, out, fence)
     elif _output(out.T, a, b):
         launch(b.T, a.T, out.T, fence)
     else:
-        out.copy_(gemm(a, b, fence=fence))
+        out.detach().copy_(gemm(a, b, fence=fence))
     return out
 
 
