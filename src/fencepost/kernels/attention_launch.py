@@ -103,6 +103,7 @@ def _attend(
             scale * math.log2(math.e),
             num_warps=4,
             num_ctas=CTAS.value,
+            enable_fp_fusion=True,  # Triton 3.9 warns if it is left open.
         )
     return out, lse
 
