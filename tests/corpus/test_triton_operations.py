@@ -91,9 +91,9 @@ def test_integer(dtype):
 def mathematics(x, y):
     size = tl.abs(x)
     return (
-        x / y, x % y, tl.exp(x), tl.log(size), tl.sqrt(size), tl.rsqrt(size), tl.floor(x), tl.erf(x),
-        tl.sin(x), tl.cos(x), tl.sigmoid(x), libdevice.tanh(x), libdevice.pow(size, y),
-        libdevice.atan2(x, y), libdevice.log1p(size), libdevice.expm1(x),
+        x / y, x % y, tl.exp(x), tl.log(size), tl.sqrt(size), tl.rsqrt(size), tl.floor(x),
+        tl.erf(x), tl.sin(x), tl.cos(x), tl.sigmoid(x), libdevice.tanh(x),
+        libdevice.pow(size, y), libdevice.atan2(x, y), libdevice.log1p(size), libdevice.expm1(x),
     )  # fmt: skip
 
 

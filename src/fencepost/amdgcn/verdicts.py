@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fencepost.amdgcn import syntax
 from fencepost.amdgcn.counters import ISSUED, RETIRED, WRITTEN_BACK
-from fencepost.amdgcn.families.barriers import CLUSTER_ID, WORKGROUP_ID, Use, barrier_of
+from fencepost.amdgcn.families.barriers import CLUSTER_ID, WORKGROUP_ID, Use, barrier_of, wait
 from fencepost.amdgcn.families.waits import COUNTERS
 from fencepost.amdgcn.kernel import Code
 from fencepost.amdgcn.registers import FIRST_VGPR_NUMBER
@@ -136,15 +136,14 @@ def explain_stall(scene: WaveScene) -> Claim:
 
 
 def _wait_of(scene: WaveScene, wave: Wave) -> tuple[int, str]:
-    op = scene.code.ops[wave.paths[0].op.rank]
-    if not isinstance(op, Use):
-        return (
-            wave.poll_site if wave.last_polls else wave.loop.site,
-            "spins on a value that never changes",
-        )
-    number = wave.registers[op.number] - (1 << 32)
-    number = number if number in (WORKGROUP_ID, CLUSTER_ID) else wave.joined
-    barrier, run = barrier_of(wave, number), scene.run
+    op, run, barrier = scene.code.ops[wave.paths[0].op.rank], scene.run, None
+    if isinstance(op, Use) and op.run == wait.address:
+        number = wave.registers[op.number] - (1 << 32)
+        number = number if number in (WORKGROUP_ID, CLUSTER_ID) else wave.joined
+        barrier = barrier_of(wave, number)
+    if not barrier:
+        site = wave.poll_site if wave.last_polls else wave.loop.site
+        return site, "spins on a value that never changes"
     if number > 0:
         return op.site, f"barrier {number} has {barrier.signals} of its {barrier.members} signals"
     if number == CLUSTER_ID:
