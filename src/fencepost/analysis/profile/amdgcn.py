@@ -5,6 +5,7 @@ merged. So conflicts are those that no grouping avoids, and a sector is a 128-by
 """
 
 import math
+from contextlib import suppress
 from typing import Any
 
 from fencepost.amdgcn.kernel import Code
@@ -13,6 +14,8 @@ from fencepost.amdgcn.subject import WaveSubject
 from fencepost.analysis.profile import vendor
 from fencepost.analysis.profile.model import Resources, Terms
 from fencepost.analysis.profile.vendor import Classes, Vendor, round_up, tightest
+from fencepost.launch import fields
+from fencepost.launch.errors import InputError
 from fencepost.launch.model import Launch
 from fencepost.machine.op import LANES, Op
 from fencepost.verdicts.subject import Subject
@@ -46,7 +49,10 @@ def _decode(kernel: WaveSubject) -> Code:
 def _resources(kernel: Subject[Any], launch: Launch) -> Resources:
     shared = kernel.static_shared_bytes + launch.shared_bytes
     entry = kernel_entries(launch.assembly.text)[launch.kernel]
-    stated = {key: value for key, value in entry.items() if isinstance(value, int) and value >= 0}
+    stated = {}
+    for key, value in entry.items():
+        with suppress(InputError):  # What is not a count is as good as unstated.
+            stated[key] = fields.integer(value, 0)
     if ".vgpr_count" not in stated:
         return Resources(shared, "the metadata has no .vgpr_count")
     vgprs, waves = stated[".vgpr_count"], -(-math.prod(launch.block) // LANES)
