@@ -9,8 +9,6 @@ import pytest
 from tests.fences.test_gfx1250 import KERNEL as WAVES
 
 GIB = 1 << 30
-# Address space that is reserved and never touched counts against the cap too.
-RECORDS, INVENTED_BUFFER = 4 * GIB, 66 * GIB
 CAPPED = """import resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, ({memory}, {memory}))
 resource.setrlimit(resource.RLIMIT_CPU, (120, 120))
@@ -35,7 +33,7 @@ ret;
 
 @pytest.fixture
 def check(tmp_path):
-    def check(text, options="", memory=RECORDS + GIB, preamble=""):
+    def check(text, options="", memory=2 * GIB, preamble=""):
         """The exit status and all that was printed."""
         (tmp_path / "kernel").write_text(text)
         program = CAPPED.format(memory=memory, preamble=preamble)
@@ -59,6 +57,7 @@ REFUSED = {
     "nested brackets": (kernel(f"mov.b32 %r0, {'(' * 100_000}1;"), "", "more than 64 deep"),
     "nested JSON": ('{"a":' * 1_000_000, "", "nested too deeply"),
     "nested YAML": (WAVES.replace("size: 32", "size: " + "[" * 65 + "]" * 65), "", "nested"),
+    "modifiers": (kernel("add" + ".a" * 1_000_000 + ";"), "", "more than 64 modifiers"),
     "registers": (kernel(".reg .b32 %many<10000001>;"), "", "10,000,000 registers"),
     "instructions": (kernel("ret;\n" * 500_001), "", "500,000 instructions"),
     "a variable": (kernel(before=".global .b8 big[4294967297];"), "", "larger than 4 GiB"),
@@ -90,6 +89,11 @@ def test_a_file_without_an_end(check):
     status, printed = check(kernel(), "/dev/zero")
     assert status == 2
     assert "larger than the limit of 256 MiB" in printed
+
+
+def test_long_lines_take_no_quadratic_time(check):
+    line = "s_nop" + " " * 1_000_000 + ", " + "/* " * 300_000
+    assert check(WAVES.replace("s_clause 0x1", line))[0] == 3
 
 
 def test_a_loop_without_an_end(check):
@@ -130,7 +134,6 @@ def test_a_walk_over_ever_more_invented_memory(check, stride):
     status, printed = check(
         kernel(walk, parameters=".param .u64 data"),
         "--block 32",
-        memory=RECORDS + INVENTED_BUFFER + 2 * GIB,
         preamble="import fencepost.machine.execution as e; e.MAX_GROWTH_BYTES = 32 << 20",
     )
     assert status == 3
@@ -153,9 +156,10 @@ def test_an_allocation_fails_in_compiled_code(check):
     assert "no more memory" in printed
 
 
-@pytest.mark.parametrize("memory", [2 * GIB, RECORDS + GIB])
-def test_too_little_address_space(check, memory):
-    load = "ld.param.u64 %rd0, [data]; ld.global.u32 %r0, [%rd0];"
+@pytest.mark.parametrize(
+    ("offset", "memory", "expected"), [(0, GIB, 0), (GIB, 12 * GIB, 0), (GIB, GIB, 2)]
+)
+def test_invented_data_reserves_about_as_much_as_is_reached(check, offset, memory, expected):
+    load = f"ld.param.u64 %rd0, [data]; ld.global.u32 %r0, [%rd0+{offset}];"
     status, printed = check(kernel(load, parameters=".param .u64 data"), memory=memory)
-    assert status == 2
-    assert "ulimit" in printed
+    assert (status, "ulimit" in printed) == (expected, expected == 2)

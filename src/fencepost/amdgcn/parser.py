@@ -26,7 +26,7 @@ from fencepost.launch.model import Assembly
 MAX_INSTRUCTIONS = 500_000
 _TARGET = re.compile(r'^[ \t]*\.amdgcn_target\s+"[^"\n]*?(gfx[0-9a-z]+)', re.MULTILINE)
 _LABEL = re.compile(r'\s*("[^"]+"|[\w.$@]+):(?!:)')
-_COMMENT = re.compile(r"/\*.*?\*/|//.*")
+_COMMENT = re.compile(r"/\*(?:(?!/\*).)*?\*/|//.*")
 _TOKEN = re.compile(r"(,?)\s*+((?:[^\s,\[(]++|\[[^\[\]]*+\]|\([^()]*+\)|[\[(])+)")
 _MODIFIER = re.compile(r"(\w+):(.*)|(depctr_\w+)\((\d+)\)")
 _REGISTER = re.compile(r"(v|s|ttmp)(?:(\d{1,4})|\[(\d{1,4})(?::(\d{1,4}))?\])(?:\.([lh]))?")
@@ -93,7 +93,7 @@ def _body(
 
 
 def _split(code: str) -> tuple[str, tuple[Operand, ...], dict[str, str]]:
-    mnemonic, rest = [*code.split(None, 1), "", ""][:2]
+    mnemonic, _, rest = " ".join(code.split()).partition(" ")
     operands, modifiers = list[Operand](), {}
     for comma, token in _TOKEN.findall(rest) if mnemonic != "s_delay_alu" else ():
         if not comma and (match := _MODIFIER.fullmatch(token)):

@@ -101,7 +101,8 @@ def _parse_launch_file(path: Path, data: bytes) -> tuple[Path, Description]:
         raise InputError(
             f'not a launch file: it has no "{VERSION_KEY}": {VERSION}. `fencepost init` writes one'
         )
-    version = fields.integer(fields.entries(document)[keys[VERSION_KEY]])
+    with fields.about(VERSION_KEY):
+        version = fields.integer(fields.entries(document)[keys[VERSION_KEY]])
     if version != VERSION:
         raise InputError(f"this is a version {version} launch file, and only {VERSION} is known")
     given = fields.table(document, (VERSION_KEY, "assembly", *KEYS))

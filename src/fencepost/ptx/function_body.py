@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from fencepost.ptx.declarations import LINKAGES, SPACES
 from fencepost.ptx.expressions import literal
-from fencepost.ptx.limits import MAX_INSTRUCTIONS
+from fencepost.ptx.limits import MAX_INSTRUCTIONS, MAX_NESTING
 from fencepost.ptx.line_table import LOC, LineTable, Stack
 from fencepost.ptx.operand_syntax import parse_call, parse_operands
 from fencepost.ptx.scopes import Scope, UniqueNames
@@ -91,6 +91,8 @@ class BodyParser:
         line = self._tokens.line()
         if mnemonic not in self._mnemonics:
             first, *rest = map(str.strip, mnemonic.split("."))
+            if len(rest) > MAX_NESTING:
+                raise ParseError(f"an instruction has more than {MAX_NESTING} modifiers")
             self._mnemonics[mnemonic] = first, tuple(rest)
         opcode, modifiers = self._mnemonics[mnemonic]
         operands: tuple[Operand, ...]

@@ -2,7 +2,7 @@
 
 MAX_FILE_CHARACTERS = 256 << 20
 MAX_NESTING = 64
-"""Of scopes, of brackets in an expression, and of array dimensions."""
+"""Of scopes, of brackets in an expression, of array dimensions, and of an opcode's modifiers."""
 MAX_REGISTERS = 10_000_000
 """In one `%r<N>` declaration. Only those that are used cost anything."""
 MAX_VARIABLE_BYTES = 1 << 32
