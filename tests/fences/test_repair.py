@@ -140,6 +140,36 @@ def test_a_new_wait_is_as_loose_as_it_can_be():
     assert [edit.text for edit in study(launch).repairs[0].edits] == ["cp.async.wait_group 2;"]
 
 
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_ring_of_copies_gets_one_barrier_after_its_wait(count):
+    copy = "cp.async.ca.shared.global [%mine+{}], [%my_in], 4; cp.async.commit_group;\n"
+    launch = launch_of(f"""
+      .reg .u32 %slot;
+      {"".join(map(copy.format, (0, 4, 8)))}
+    again:
+      cp.async.wait_group {count};
+      setp.ge.u32 %p, %i, 9;
+      @%p bra read;
+      mad.lo.u32 %slot, %i, 4, 12;
+      and.b32 %slot, %slot, 12;
+      add.u32 %slot, %slot, %mine;
+      cp.async.ca.shared.global [%slot], [%my_in], 4;
+    read:
+      cp.async.commit_group;
+      shl.b32 %slot, %i, 2;
+      and.b32 %slot, %slot, 12;
+      add.u32 %slot, %slot, %theirs;
+      ld.shared.u32 %w, [%slot];
+      st.global.u32 [%my_out], %w;
+      add.u32 %i, %i, 1;
+      setp.lt.u32 %p, %i, 12;
+      @%p bra again;
+    """)
+    *tighter, barrier = changes(study(launch).repairs[0])
+    assert barrier == ("bar.sync 0;", "after", "cp.async.wait_group")
+    assert [text for text, *_ in tighter] == ["cp.async.wait_group 2;"] * (count - 2)
+
+
 def test_a_wrong_count_has_no_repair():
     result = study(faulty("barrier-misuse/counts-differ"))
     assert result.has_faults and not result.repairs and not result.gave_up

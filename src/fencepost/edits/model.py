@@ -11,6 +11,8 @@ from fencepost.findings.model import Finding, Site
 if TYPE_CHECKING:
     from fencepost.edits.routes import Routes
 
+TIGHTER = "a tighter wait"
+
 
 class Role(enum.Flag):
     """An instruction with no role only computes."""

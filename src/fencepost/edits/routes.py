@@ -65,18 +65,18 @@ class Routes:
     def _copies(self, sites: Iterable[Site], role: Role) -> list[int]:
         """The statements with this role that come from the same source as one of the sites."""
         lines = {site.asm_line for site in sites}
-        found = {n: self.statements[n].site for n in self._having(role)}
+        found = {n: self.statements[n].site for n in self.having(role)}
         origins = {n: (site.source or n, site.instruction) for n, site in found.items()}
         wanted = {origins[n] for n, site in found.items() if site.asm_line in lines}
         return [n for n, origin in origins.items() if origin in wanted]
 
     def next_signals(self, starts: Iterable[int], stops: Iterable[int] = ()) -> list[int]:
         """The first signal, or first of `stops`, on each path."""
-        ends = {*self._having(Role.SIGNALS), *stops}
+        ends = {*self.having(Role.SIGNALS), *stops}
         return sorted(ends & reachable(self._successors, self._after(starts), ends))
 
     def _last_waits(self, starts: Iterable[int], stops: Iterable[int]) -> list[int]:
-        ends = {*self._having(Role.WAITS), *stops}
+        ends = {*self.having(Role.WAITS), *stops}
         before = (p for n in starts for p in self._predecessors[n])
         return sorted(ends & reachable(self._predecessors, before, ends))
 
@@ -139,7 +139,8 @@ class Routes:
                 return previous, "after"
         return self.statements[n], "before"
 
-    def _having(self, role: Role) -> list[int]:
+    def having(self, role: Role) -> list[int]:
+        """Of the statements that ran."""
         return [
             n for n, each in enumerate(self.statements) if each.role & role and self.frequency(n)
         ]

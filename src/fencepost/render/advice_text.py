@@ -35,7 +35,7 @@ def _no_repair(study: Study, kernel: str) -> Iterator[str]:
         return
     tried = f" ({counted(study.trials, 'change')} tried)" if study.trials else ""
     yield f"no repair for {kernel}: no added fence, wait or barrier was found that helps{tried}"
-    yield "  Counts, parities, addresses and the order of instructions are never changed."
+    yield "  Arrival counts, parities, addresses and the order of instructions are never changed."
 
 
 def _repair(study: Study, title: str, repair: Repair) -> Iterator[str]:

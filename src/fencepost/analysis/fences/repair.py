@@ -11,14 +11,13 @@ from itertools import pairwise
 
 from fencepost.analysis.fences.loosening import loosen, with_edits
 from fencepost.analysis.fences.trials import Trial, Trials, lines_of, marks_of
-from fencepost.edits.model import Edit, Editor, Edits, Remedy
+from fencepost.edits.model import TIGHTER, Edit, Editor, Edits, Remedy
 from fencepost.edits.routes import Routes
 from fencepost.findings.model import Finding
 
 MAX_TRIALS = 600
 # Attempts to make after one that trades the finding for another, in the hope of a clean one.
 _PATIENCE = 8
-_TIGHTER = "a tighter wait"
 # What an instruction in the wrong place causes. Each can hide the finding that it was meant for.
 _MISPLACED = ("deadlock", "barrier-misuse", "divergent-collective", "trap", "out-of-bounds")
 
@@ -145,7 +144,7 @@ class RepairSearch:
     def _remedies(self, start: Trial, finding: Finding) -> Iterator[Remedy]:
         if finding.sites:
             if tightenings := list(self._tightenings(start, finding)):
-                yield Remedy(_TIGHTER, tightenings)
+                yield Remedy(TIGHTER, tightenings)
             yield from self._editor.remedies(finding, self._routes)
 
     def _tightenings(self, start: Trial, finding: Finding) -> Iterator[Edits]:
@@ -163,7 +162,7 @@ class RepairSearch:
             highest = max((dial.value for dial in dials.values()), default=0)
             for turn in sorted({turn for turn in (1, 2, highest) if 0 < turn <= highest}):
                 yield tuple(
-                    Edit(statement, "instead", dial.turned_to(max(dial.value - turn, 0)), _TIGHTER)
+                    Edit(statement, "instead", dial.turned_to(max(dial.value - turn, 0)), TIGHTER)
                     for statement, dial in dials.items()
                 )
 

@@ -32,12 +32,14 @@ class Barriers:
         for placement in self._placements(spans, True) + self._placements(spans, False):
             yield self._routes.insert(placement, ["bar.warp.sync 0xffffffff;"], PURPOSE)
 
-    def of_many_warps(self, spans: list[Span], first: tuple[str, ...] = ()) -> Iterator[Edits]:
+    def of_many_warps(
+        self, spans: list[Span], first: tuple[str, ...] = (), *, early: bool = False
+    ) -> Iterator[Edits]:
         """`bar.sync` is aligned, so it goes only where all threads of the CTA branch alike."""
         insert = self._routes.insert
-        for placement in self._placements(spans, True):
+        for placement in self._placements(spans, True, early):
             yield insert(placement, [*first, "bar.sync 0;"], PURPOSE)
-        divergent = self._placements(spans, False)
+        divergent = self._placements(spans, False, early)
         # Too high a count could pass, once the other warps have exited. Too low a one never does.
         for warps in range(2, self._warps + 1):
             if warps < _WARPGROUP or warps % _WARPGROUP == 0 or warps == self._warps:
@@ -52,13 +54,15 @@ class Barriers:
             for placement in self._placements(spans, True) + self._placements(spans, False):
                 yield self._routes.insert(placement, [*first, *_CLUSTER], PURPOSE)
 
-    def _placements(self, spans: list[Span], uniform: bool) -> list[Placement]:
+    def _placements(self, spans: list[Span], uniform: bool, early: bool = False) -> list[Placement]:
         routes = self._routes
 
         def allowed(n: int) -> bool:
             return (routes.statements[n].site.asm_line not in self._divergent_lines) == uniform
 
-        return routes.cheapest_first(*(routes.between(*span, allowed=allowed) for span in spans))
+        return routes.cheapest_first(
+            *(routes.between(*span, early=early, allowed=allowed) for span in spans)
+        )
 
     @functools.cached_property
     def _divergent_lines(self) -> set[int]:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
-from fencepost.edits.model import Edit, Edits, Remedy
+from fencepost.edits.model import TIGHTER, Edit, Edits, Remedy, Role
 from fencepost.edits.routes import Placement, Routes
 from fencepost.findings.model import Finding
 from fencepost.ptx.edits.barriers import Barriers, Span
-from fencepost.ptx.edits.waits import BULK, COPIES, queue_of
+from fencepost.ptx.edits.waits import BULK, COPIES, Queue, dials_of, queue_of
 
 INSERTION = "an insertion"
 UNFINISHED = (
@@ -46,6 +46,8 @@ class Remedies:
             yield Remedy("consumer", self._fence_after_wait())
         elif self._earlier and self._later:
             yield Remedy(INSERTION, self._attempts())
+            if self._finding.rule in UNFINISHED:
+                yield Remedy("a barrier after the wait", self._barriers_after_waits())
 
     def _attempts(self) -> Iterable[Edits]:
         barriers, spans, later = self._barriers, self._spans, self._later
@@ -130,14 +132,19 @@ class Remedies:
             if (match := pattern.fullmatch(signal.text))
         )
 
-    def _ways_to_wait(self) -> Iterator[tuple[list[int], list[int], tuple[str, ...]]]:
-        """The instructions to wait for, those that they conflict with, and the wait."""
+    def _queues(self) -> Iterator[tuple[list[int], list[int], Queue]]:
+        """The instructions to wait for, those that they conflict with, and their queue."""
         sides = (self._earlier, self._later), (self._later, self._earlier)
         for site, (own, others) in zip(self._finding.sites, sides, strict=False):
             queue = queue_of(site.instruction)
             if self._finding.rule.startswith("tensormap") and ".tensor" in site.instruction:
                 queue = BULK
-            for wait in queue.ways_to_wait if queue else ():
+            if queue:
+                yield own, others, queue
+
+    def _ways_to_wait(self) -> Iterator[tuple[list[int], list[int], tuple[str, ...]]]:
+        for own, others, queue in self._queues():
+            for wait in queue.ways_to_wait:
                 yield own, others, wait
 
     def _waits(self) -> Iterator[Edits]:
@@ -156,6 +163,26 @@ class Remedies:
         for own, others, wait in self._ways_to_wait():
             spans: list[Span] = [(own, others), (own, self._routes.next_signals(own, others))]
             yield from self._barriers.of_many_warps(spans, wait)
+
+    def _barriers_after_waits(self) -> Iterator[Edits]:
+        """In a ring, one barrier there hands over the new slot and frees the old one.
+
+        It helps only if the counts are right too, so they start at their tightest.
+        """
+        routes = self._routes
+        for _, others, queue in self._queues():
+            waits = [
+                n
+                for n in routes.having(Role.WAITS)
+                if queue.is_awaited_by(routes.statements[n].text)
+            ]
+            tightest = tuple(
+                Edit(wait, "instead", queue.wait, TIGHTER)
+                for wait in map(routes.statements.__getitem__, waits)
+                if any(dial.value for dial in dials_of(wait.text))
+            )
+            for barrier in self._barriers.of_many_warps([(waits, others)], early=True):
+                yield tightest + barrier
 
     def _on_both_sides(self, release: str, acquire: str) -> Iterator[Edits]:
         for releasing in self._each(self._before_signal()[:3], [release]):

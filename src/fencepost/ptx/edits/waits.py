@@ -23,6 +23,9 @@ class Queue(NamedTuple):
             return [(self.wait,), ("cp.async.wait_all;",)]
         return [(self.wait,), (self.commit, self.wait)] if self.commit else [(self.wait,)]
 
+    def is_awaited_by(self, text: str) -> bool:
+        return text.startswith(f"{self.name}.wait_")
+
 
 BULK = Queue("cp.async.bulk", "cp.async.bulk.wait_group 0;", "cp.async.bulk.commit_group;")
 COPIES = Queue("cp.async", "cp.async.wait_group 0;", "cp.async.commit_group;")
