@@ -9,7 +9,7 @@ import torch
 
 @flyc.kernel
 def reverse(source: fx.Tensor, target: fx.Tensor, synchronizes: fx.Constexpr[bool]):
-    thread, first = fx.thread_idx.x, fx.block_idx.x * 128
+    thread, first = fx.thread_idx.x, (fx.grid_dim.x - 1 - fx.block_idx.x) * 128
     tile = fx.get_dyn_shared(fx.Float32)
     tile[thread] = source[first + thread]  # races
     if fx.const_expr(synchronizes):
@@ -27,5 +27,6 @@ def launch(
 
 source = torch.randn(4, 128, device="cuda")
 target = torch.empty_like(source)
-launch(source.view(-1), target.view(-1), len(sys.argv) == 1, torch.cuda.current_stream())
+exported = flyc.from_dlpack(source.view(-1))
+launch(exported, target.view(-1), len(sys.argv) == 1, torch.cuda.current_stream())
 print("right" if torch.equal(target, source.flip(1)) else "wrong")

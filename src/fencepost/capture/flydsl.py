@@ -2,13 +2,14 @@
 
 import ctypes
 import dataclasses
-import importlib
+import importlib.util
 import os
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from fencepost import engine
@@ -124,6 +125,19 @@ def _hooked_module(name: str) -> Any:
 
 
 @contextmanager
+def _toolkit_option() -> Iterator[str]:
+    """Math functions and `grid_dim` need ROCm's device libraries, of which Triton has a copy."""
+    triton = importlib.util.find_spec("triton")
+    if "ROCM_PATH" in os.environ or Path("/opt/rocm").exists() or not (triton and triton.origin):
+        yield ""
+        return
+    with tempfile.TemporaryDirectory() as root:
+        Path(root, "amdgcn").mkdir()
+        Path(root, "amdgcn/bitcode").symlink_to(Path(triton.origin).parent / "backends/amd/lib")
+        yield f' toolkit="{root}"'
+
+
+@contextmanager
 def _hooked() -> Iterator[None]:
     backend, executor = _hooked_module("backends.rocm").RocmBackend, _hooked_module("jit_executor")
     pipeline, new_engine = backend._pipeline_parts, executor.ExecutionEngine
@@ -131,7 +145,7 @@ def _hooked() -> Iterator[None]:
 
     def pipeline_to_assembly(*args: Any, **kwargs: Any) -> tuple[list[str], str]:
         passes, last = pipeline(*args, **kwargs)
-        return passes, last.replace("format=fatbin", "format=isa")
+        return passes, last.replace("format=fatbin", f"format=isa{toolkit}")
 
     def engine_that_calls_us(*args: Any, **kwargs: Any) -> Any:
         made = new_engine(*args, **kwargs)
@@ -149,6 +163,7 @@ def _hooked() -> Iterator[None]:
         return call
 
     with (
+        _toolkit_option() as toolkit,
         replaced(backend, _pipeline_parts=pipeline_to_assembly),
         replaced(executor, ExecutionEngine=engine_that_calls_us, _resolve_runtime_libs=list),
         replaced(executor.CompiledArtifact, _get_func_exe=raising_host_function),

@@ -117,6 +117,11 @@ def _data_ptr(tensor: Tensor) -> int:
     return tensor.data_ptr()
 
 
+def _dlpack(tensor: Tensor, **kwargs: Any) -> Any:
+    note_address_taken(tensor.untyped_storage())
+    return tensor.__dlpack__(**kwargs)
+
+
 def _getter(name: str) -> Any:
     return getattr(Tensor, name).__get__
 
@@ -133,6 +138,7 @@ HANDLERS: dict[object, Function] = {
     Tensor.type_as: lambda tensor, other: _to(tensor, other),
     Tensor.pin_memory: lambda tensor, device=None: _placed(tensor.clone(), HOST),
     Tensor.data_ptr: _data_ptr,
+    Tensor.__dlpack__: _dlpack,
     torch.nn.functional.layer_norm: lambda x, *args, **kwargs: _placed(
         layer_norm(x, *args, **kwargs), _place(x)
     ),
