@@ -143,7 +143,7 @@ def test_a_launch_file_names_nothing_outside_its_folder(typed, tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"fencepost_launch": 1,\n}', "line 2, column 1: not valid JSON"),
+        ('{"fencepost_launch": 1\n"a": 2}', "line 2, column 1: not valid JSON"),
         ('{"fencepost_launch": 2}', "version 2"),
         ('{"fencepost_launch": 1}', 'names no "assembly"'),
         ('{"fencepost_launch": 1, "grid": 1, "grid": 2}', "'grid' is given twice"),
