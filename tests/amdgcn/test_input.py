@@ -56,6 +56,24 @@ def test_coverage_names_the_loads_that_steer():
 
 
 @pytest.mark.parametrize(
+    ("between", "steers"),
+    [("", False), ("s_mov_b32 exec_lo, -1", True), ("v_readlane_b32 s9, v1, 20", True)],
+)
+def test_lanes_outside_exec_keep_what_they_loaded(between, steers):
+    code = f"""
+        s_mov_b32 s9, 0
+        global_load_b32 v1, v0, s[2:3] scale_offset
+        s_wait_loadcnt 0
+        v_cmpx_gt_u32 16, v0
+        v_lshlrev_b32 v1, 2, v0
+        {between}
+        v_add_nc_u32 v2, s9, v1
+        ds_store_b32 v2, v0
+    """
+    assert bool(run(code, np.zeros(32, np.uint32)).coverage.data_limits) == steers
+
+
+@pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
         ("gfx1250", "gfx942", "this assembly is for gfx942"),

@@ -6,6 +6,7 @@ a set of origins, as the bits of an integer. LDS and scratch count as one regist
 
 import functools
 import operator
+import re
 from collections.abc import Iterable
 
 from fencepost.amdgcn import syntax
@@ -19,6 +20,7 @@ from fencepost.amdgcn.syntax import Argument, Function
 # Two origins that are no values: the pointer to the arguments, and that EXEC may lack some lanes.
 _ARGUMENTS, _DIVERGED, _FIRST_DWORD = 1, 2, 2
 _LDS_IF_FLAT = {IN_FLAT: IN_LDS}
+_SEES_IDLE_LANES = re.compile(r"_dpp|lane|permute|swizzle|wmma|bcast|_tr\d")
 
 
 def _union(origins: Iterable[int]) -> int:
@@ -41,6 +43,8 @@ class Dataflow:
         self._steered_by = [0] * len(effects)
         self._control = self._stored = 0
         self._first_reads: dict[int, int] = {}
+        # What the lanes outside EXEC still hold, in registers written since EXEC last changed.
+        self._idle: dict[int, int] = {}
         self._solve()
         self._steering = _union(self._steered_by) | self._control
 
@@ -92,6 +96,7 @@ class Dataflow:
             self._step(site, state)
             while edges[site] == [site + 1] and site + 1 not in leaders:
                 self._step(site := site + 1, state)
+            self._merge_idle(state)
             for target in edges[site]:
                 known = entering.get(target)
                 merged = list(map(operator.or_, known, state)) if known else state
@@ -101,8 +106,18 @@ class Dataflow:
             if not stale and memories != self._memories:  # other waves read them at any point
                 stale, memories = set(entering), dict(self._memories)
 
+    def _merge_idle(self, state: list[int]) -> None:
+        while self._idle:
+            register, origins = self._idle.popitem()
+            state[register] |= origins
+
     def _step(self, site: int, state: list[int]) -> None:
         effects = self._effects[site]
+        if self._idle and (
+            _SEES_IDLE_LANES.search(self._function.instructions[site].mnemonic)
+            or any(first == syntax.EXEC for first, _, _ in effects.writes)
+        ):
+            self._merge_idle(state)
         if (
             effects.source is not None
             and _origins(state, effects.steering) & ~_DIVERGED == _ARGUMENTS
@@ -147,8 +162,12 @@ class Dataflow:
             elif first < FIRST_VGPR_NUMBER:
                 saves_exec = len(effects.writes) == 3
                 state[first : first + count] = [old_exec if saves_exec else value] * count
-            elif old_exec & _DIVERGED or effects.is_partial or halves != WHOLE:
+            elif effects.is_partial or halves != WHOLE:
                 state[first : first + count] = [o | value for o in state[first : first + count]]
+            elif old_exec & _DIVERGED:
+                for register in range(first, first + count):
+                    self._idle.setdefault(register, state[register])
+                    state[register] = value
             else:
                 state[first : first + count] = [value & ~_DIVERGED] * count
 
