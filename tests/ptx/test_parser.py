@@ -154,6 +154,33 @@ def test_source_lines_follow_inlining_and_survive_line_zero():
     assert [i.source for i in body] == [stack, stack]
 
 
+def test_inline_assembly_keeps_the_line_of_its_statement():
+    body = kernel(
+        """.loc 1 5 18
+        // begin inline asm
+        .loc 1 5 18
+        trap;
+        .loc 1 6 18
+        trap;
+        // end inline asm
+        .loc 1 7 18
+        trap;""",
+        after='.file 1 "k.py"',
+    ).body
+    assert [i.source[0].line for i in body] == [5, 5, 7]
+
+
+def test_a_debug_build_has_a_header_called_from_the_line_before():
+    text = """.version 8.0\n.target sm_80, debug\n.address_size 64
+        .entry k() { .loc 1 48 1\n.loc 2 80 1\n.loc 2 87 1\ntrap;\n.loc 1 49 1\ntrap; }
+        .func f() { .loc 2 5 1\ntrap; }
+        .file 1 "a.cu"\n.file 2 "cuda/include/h.h"
+    """
+    bodies = (function.body for function in parse_text(text).functions.values())
+    lines = [[frame.line for frame in i.source] for body in bodies for i in body]
+    assert lines == [[87, 48], [49], [5]]
+
+
 def test_initializers():
     packed = ", ".join(f"0xFF{'00' * byte}(generic(x))" for byte in range(8))
     text = f""".global .s16 x[][2] = {{{{1, -1}}, {{2}}}};

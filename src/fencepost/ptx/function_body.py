@@ -76,7 +76,7 @@ class BodyParser:
                 tokens.start = match.start(5)
                 self._instruction(match[4], match[5], match[6], source)
             elif kind in (_LOC, _INLINED_LOC):
-                source = self._lines.locate(match[2], match[3]) or source
+                source = self._lines.locate(match[2], match[3], source) or source
             elif kind == _LABEL:
                 tokens.start = match.start(_LABEL)
                 position = self._label(match[_LABEL], position)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from fencepost.launch.errors import InputError
 from fencepost.launch.model import Assembly
 from fencepost.ptx.limits import MAX_FILE_CHARACTERS
+from fencepost.ptx.line_table import without_counted_lines
 from fencepost.ptx.tokens import STRING
 
 # Source code that the file embeds is as good as a comment.
@@ -29,7 +30,7 @@ def module_texts(assembly: Assembly) -> Iterator[tuple[str, int]]:
             f"{assembly.name}:1: a binary, not PTX; get that with `cuobjdump -ptx` or `nvcc -ptx`"
         )
     text = text.removeprefix("\ufeff").rstrip("\0").replace("\r\n", "\n").replace("\r", "\n")
-    text = COMMENT_OR_STRING.sub(_blank_comment, text)
+    text = COMMENT_OR_STRING.sub(_blank_comment, without_counted_lines(text))
     start, line = 0, 1
     for banner in _BANNER.finditer(text) if "Fatbin " in text else ():
         if module := text[start : banner.start()].rstrip():
