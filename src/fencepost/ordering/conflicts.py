@@ -29,6 +29,7 @@ from fencepost.ordering.clocks import EXECUTED, LANES, VISIBLE, knows
 from fencepost.ordering.facts import CONFLICT, NO_SITE, UNWRITTEN, note
 from fencepost.ordering.records import (
     ASYNC_PROXY,
+    IN_FLIGHT,
     LANE_BITS,
     LANE_MASK,
     MANY_LANES,
@@ -74,7 +75,8 @@ def report(
             at,
             1 << region.pages[at >> PAGE_SHIFT].shift,
         )
-        if relation & IS_EXECUTED and facts.trails < MAX_TRAILS:
+        is_async = (earlier.kind | access.record.kind) & IN_FLIGHT
+        if (relation & IS_EXECUTED or is_async) and facts.trails < MAX_TRAILS:
             facts.trails += 1
             fact.trail = freeze(access.actor.trail, facts.arena)
     fact.counted = access.serial

@@ -35,6 +35,7 @@ class Mbarrier(Struct):
     expected: int
     pending: int
     bytes_due: int
+    bytes_expected: int  # by this phase so far
     phase: int
     slot: int
     phase_zero: int  # the time in `slot` at which phase 0 ends

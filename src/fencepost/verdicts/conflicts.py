@@ -62,7 +62,8 @@ class Conflict(ABC, Generic[OwnScene]):
     @functools.cached_property
     def path(self) -> list[int]:
         fact = self.fact
-        if not fact.trail or fact.earlier_cluster != fact.cluster:
+        is_ordered = self.relation & holds.IS_EXECUTED
+        if not (fact.trail and is_ordered) or fact.earlier_cluster != fact.cluster:
             return []
         return list(
             dict.fromkeys(find_path(fact.trail, fact.earlier_slot, fact.earlier_time, fact.warp))

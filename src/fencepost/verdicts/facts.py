@@ -84,7 +84,7 @@ def _fault(scene: Scene, fact: Fact) -> Claim:
     if fact.earlier_site >= 0:
         who = scene.thread(fact.earlier_cluster, fact.earlier_warp)
         actions.insert(0, (fact.earlier_site, f"{who} {fault.earlier_action.format_map(words)}"))
-    message, fix = fault.message.format_map(words), fault.fix.format_map(words)
+    message, fix = fault.message.format_map(words), scene.fix_for(fault, fact).format_map(words)
     rule = scene.rule_broken(fault.rule, fact)
     claim = scene.claim(rule, fault.level, message, fix, actions, fact.count)
     is_in_flight = fault.rule.startswith("async-")

@@ -10,6 +10,7 @@ from fencepost.findings.focus import focus
 from fencepost.findings.model import Finding, Level
 from fencepost.machine.clusters import cta_coordinate
 from fencepost.machine.execution import Execution
+from fencepost.machine.faults import Fault
 from fencepost.machine.memory import (
     LOCAL_WINDOW,
     SHARED_REGION,
@@ -54,6 +55,10 @@ class Scene:
     def rule_broken(self, rule: str, fact: Fact) -> str:
         """A fault's rule, unless its instructions have a more specific one."""
         return rule
+
+    def fix_for(self, fault: Fault, fact: Fact) -> str:
+        """A fault's fix, unless its instructions have a more specific one."""
+        return fault.fix
 
     def claim(
         self,

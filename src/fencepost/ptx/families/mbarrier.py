@@ -36,7 +36,7 @@ from fencepost.ptx.state import Mbarrier, PtxCta, PtxWarp, block_at
 BUCKETS = 64
 MAX_COUNT = (1 << 20) - 1
 # Bits of `Mbarrier.by_warp`.
-KNOWS_INIT, HAS_POLLED = 1, 2
+KNOWS_INIT, HAS_POLLED, PASSED_TWICE = 1, 2, 4
 
 INIT_UNORDERED = fault(
     "mbarrier-uninitialized",
@@ -122,6 +122,13 @@ LAPPED = fault(
     fix="make every waiter hold up the next phase, directly or through another barrier",
     here="ends phase {b} of {shared}",
     earlier="waits for the phase before",
+)
+SAME_PARITY = fault(
+    "mbarrier-parity-alias",
+    "a wait passes again on a phase of an mbarrier that its warp had already waited for",
+    fix="flip the parity for each phase; if the older one is meant, hold up the next until then",
+    here="ends phase {b} of {shared}",
+    earlier="waits a second time with the parity of the phase before",
 )
 UNOBSERVED = fault(
     "mbarrier-phase-unobserved",
@@ -253,7 +260,8 @@ def end_phase_if_complete(warp: Warp, site: int, barrier: Mbarrier) -> None:
         event = event.next
     waiter = first_unknown(barrier.waiters, barrier.near)
     if waiter:
-        complain_after(warp, LAPPED, site, waiter, barrier.place, barrier.phase)
+        code = SAME_PARITY if barrier.by_warp[waiter.warp] & PASSED_TWICE else LAPPED
+        complain_after(warp, code, site, waiter, barrier.place, barrier.phase)
     complete(barrier.near, barrier.slot, end_of(barrier, barrier.phase))
     copy(timeline, barrier.near_done, barrier.near)
     if barrier.far:
@@ -264,6 +272,7 @@ def end_phase_if_complete(warp: Warp, site: int, barrier: Mbarrier) -> None:
     spare, barrier.earlier_signals = barrier.earlier_signals, barrier.last_signals
     barrier.signals, barrier.last_signals = spare, barrier.signals
     barrier.phase += 1
+    barrier.bytes_expected = 0
     barrier.pending, barrier.is_observed = barrier.expected, False
 
 

@@ -49,6 +49,7 @@ from fencepost.ptx.families.mbarrier import (
     EARLY_SIGNAL,
     HAS_POLLED,
     MAX_COUNT,
+    PASSED_TWICE,
     WRONG_CTA,
     add_signal,
     check_use,
@@ -185,7 +186,7 @@ def _init(warp: Warp, op: BarrierOp, lanes: int) -> int:
         barrier.replaced_live, barrier.is_valid = barrier.is_valid, True
         barrier.phase_zero += barrier.phase + 1
         barrier.expected = barrier.pending = max(count, 1)
-        barrier.phase = barrier.bytes_due = 0
+        barrier.phase = barrier.bytes_due = barrier.bytes_expected = 0
         forget(barrier.init)
         barrier.init = remember(barrier.init, actor, op.site, actor.warp, actor.time)
         barrier.init_lane = lane
@@ -224,7 +225,9 @@ def _invalidate(warp: Warp, op: BarrierOp, lanes: int) -> int:
 @native
 def expect_bytes(warp: Warp, site: int, barrier: Mbarrier, count: int) -> None:
     barrier.bytes_due += count
-    barrier.expect_site, barrier.expect_warp = site, warp.actor.warp
+    barrier.bytes_expected += max(count, 0)
+    if count >= 0 or not barrier.bytes_expected:
+        barrier.expect_site, barrier.expect_warp = site, warp.actor.warp
     if abs(barrier.bytes_due) > MAX_COUNT:
         complain(warp, BAD_COUNT, site, barrier.place, barrier.bytes_due)
 
@@ -309,8 +312,13 @@ def _pass(warp: Warp, op: Wait, barrier: Mbarrier, lanes: int) -> None:
     earlier = unseen_signal(warp, barrier, phase - 1, barrier.earlier_signals)
     if earlier:
         complain_after(warp, STALE_PASS, op.site, earlier, barrier.place, phase)
+    barrier.by_warp[actor.warp] &= ~(HAS_POLLED | PASSED_TWICE)
+    waiter = barrier.waiters
+    while waiter and waiter.time:
+        if waiter.slot == actor.warp and waiter.time < actor.time:
+            barrier.by_warp[actor.warp] |= PASSED_TWICE
+        waiter = waiter.next
     barrier.waiters = remember(barrier.waiters, actor, op.site, actor.warp, actor.time)
-    barrier.by_warp[actor.warp] &= ~HAS_POLLED
     if phase >= 0:
         barrier.is_observed = True
         receive(actor, lanes, barrier.near_done, RELAXED if op.is_relaxed else FULL, CTA)

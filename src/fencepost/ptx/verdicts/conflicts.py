@@ -10,6 +10,7 @@ from fencepost.ordering.clocks import GPU
 from fencepost.ptx.decoding import flatten
 from fencepost.ptx.syntax import Immediate
 from fencepost.ptx.verdicts import wording
+from fencepost.ptx.verdicts.advice import narrowed
 from fencepost.ptx.verdicts.scene import PtxScene
 from fencepost.ptx.verdicts.wording import Case
 from fencepost.verdicts.conflicts import Conflict, Verdict
@@ -29,7 +30,9 @@ class PtxConflict(Conflict[PtxScene]):
         return ".".join(w for n, w in enumerate(words) if n < 2 or not w.startswith(_NOISE))
 
     def verdicts(self) -> Iterator[Verdict]:
-        return ((case.rule, level, case.lacks, case.fix) for case, level in self._cases())
+        for general, level in self._cases():
+            case = narrowed(general, self)
+            yield case.rule, level, case.lacks, case.fix
 
     def _cases(self) -> Iterator[Graded]:
         relation, first, second = self.relation, self.first, self.second

@@ -2,17 +2,27 @@
 
 import functools
 import re
+from collections import defaultdict
+from collections.abc import Hashable
 from typing import Any
 
 from fencepost.machine.execution import Execution
+from fencepost.machine.faults import Fault
 from fencepost.machine.memory import TENSOR_REGION
-from fencepost.ordering.facts import CONFLICT, Fact, in_order
+from fencepost.ordering.access import IS_EXECUTED
+from fencepost.ordering.facts import CONFLICT, NO_SITE, UNWRITTEN, Fact, in_order
+from fencepost.ordering.records import IN_FLIGHT, STRONG, WRITES
 from fencepost.ptx.families.host_calls import FAIL, PRINT, Console
 from fencepost.ptx.kernel import Kernel
+from fencepost.ptx.syntax import Instruction
+from fencepost.ptx.verdicts.routes import Routes
+from fencepost.verdicts.conflicts import split_detail
+from fencepost.verdicts.coverage import tally
 from fencepost.verdicts.scene import Scene, plain_name
 from fencepost.verdicts.subject import Subject
 
 TENSOR_LANES = 128
+_SIGNALLING_COPIES = ("cp.async.bulk", "cp.reduce.async.bulk", "st.async", "red.async")
 _FAMILY = re.compile(
     r"cp(\.reduce)?\.async(\.bulk(\.tensor)?)?|(st|red)\.(async|bulk)|fence\.proxy\.tensormap"
     r"|(tcgen05|mbarrier|tensormap)\.\w+|\w+"
@@ -37,6 +47,43 @@ class PtxScene(Scene):
         """Where in shared memory tcgen05.alloc wrote, as far as that led to a conflict."""
         conflicts = (fact for fact in in_order(self.run.facts) if fact.code == CONFLICT)
         return {f.offset for f in conflicts if self.name(f.earlier_site) == "tcgen05.alloc"}
+
+    @functools.cached_property
+    def routes(self) -> Routes:
+        return Routes(self.ptx, tally(self))
+
+    @functools.cached_property
+    def facts_at(self) -> dict[Hashable, list[Fact]]:
+        """Conflicts and reads of unwritten bytes, in order, under the place of each access."""
+        found = defaultdict[Hashable, list[Fact]](list)
+        for fact in in_order(self.run.facts):
+            if fact.code in (CONFLICT, UNWRITTEN):
+                for site in {fact.site, fact.earlier_site} - {NO_SITE}:
+                    found[self.kernel.places[site]].append(fact)
+        return found
+
+    @functools.cached_property
+    def plain_signals(self) -> list[int]:
+        """The plain stores that race with a poll: a strong read that decides what comes next."""
+        stores, instructions = set(), self.ptx.instructions
+        for fact in (fact for fact in in_order(self.run.facts) if fact.code == CONFLICT):
+            relation, *kinds = split_detail(fact.detail)
+            accesses = list(zip((fact.earlier_site, fact.site), kinds, strict=True))
+            for (store, plain), (poll, strong) in (accesses, accesses[::-1]):
+                is_pair = plain & (WRITES | STRONG | IN_FLIGHT) == WRITES and strong & STRONG
+                if is_pair and not relation & IS_EXECUTED and self._is_poll(instructions[poll]):
+                    stores.add(store)
+        return sorted(stores)
+
+    def _is_poll(self, access: Instruction) -> bool:
+        looks = access.opcode == "ld" or not {"cas", "exch"}.isdisjoint(access.modifiers)
+        return looks and self.ptx.dataflow.steers(access)
+
+    def fix_for(self, fault: Fault, fact: Fact) -> str:
+        is_exit = fault.rule == "dsmem-lifetime" and fact.earlier_site >= 0
+        if is_exit and self.name(fact.earlier_site).startswith(_SIGNALLING_COPIES):
+            return "wait for its mbarrier before the exit: a cluster barrier alone does not end it"
+        return fault.fix
 
     def words(self, fact: Fact) -> dict[str, object]:
         return {"assertion": self.console.assertion}

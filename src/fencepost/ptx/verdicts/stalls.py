@@ -15,7 +15,7 @@ from fencepost.ptx.families.named_barriers import Leave
 from fencepost.ptx.families.setmaxnreg import Budget
 from fencepost.ptx.families.tensor_memory import Allocation
 from fencepost.ptx.families.wgmma import WARPS, Multiply
-from fencepost.ptx.state import PtxCluster, PtxWarp, block_of, sibling
+from fencepost.ptx.state import Mbarrier, PtxCluster, PtxWarp, block_of, sibling
 from fencepost.ptx.verdicts.scene import PtxScene
 from fencepost.verdicts.scene import Claim, amend
 
@@ -52,8 +52,8 @@ class _Wait:
     rule: str
     site: int
     lacks: str
-    cause: tuple[int, str] | None = None
-    """The site that brought it about, and what was done there."""
+    causes: tuple[tuple[int, str], ...] = ()
+    """The sites that brought it about, and what was done there."""
 
 
 def explain_stall(scene: PtxScene) -> Claim | Gap:
@@ -66,7 +66,7 @@ def explain_stall(scene: PtxScene) -> Claim | Gap:
         (rule for rule in _CAUSES if any(wait.rule == rule for wait in waiters)), "deadlock"
     )
     blamed = {wait: warps for wait, warps in waiters.items() if wait.rule == rule}
-    actions = list(dict(wait.cause for wait in blamed if wait.cause).items())
+    actions = list(dict(cause for wait in blamed for cause in wait.causes).items())
     actions += [
         (wait.site, f"{scene.warps(warps)}: {wait.lacks}") for wait, warps in blamed.items()
     ]
@@ -135,6 +135,21 @@ def _wait_at(scene: PtxScene, warp: PtxWarp, op: Op) -> _Wait:
     )
 
 
+def _bytes_of(scene: PtxScene, warp: PtxWarp, barrier: Mbarrier) -> Iterator[tuple[int, str]]:
+    """The last expectation of the phase, and its last copy."""
+    cluster, expected = warp.cluster.number, barrier.bytes_expected
+    delivered = expected - barrier.bytes_due
+    if expected:
+        who = scene.thread(cluster, barrier.expect_warp)
+        yield barrier.expect_site, f"{who} has the phase expect {expected} bytes in all"
+    event = barrier.signals
+    while event and not (event.time and event.slot == barrier.slot):
+        event = event.next
+    if event:
+        who = scene.thread(cluster, event.warp)
+        yield event.site, f"{who} copies; the phase gets {delivered} bytes in all"
+
+
 def _mbarrier_wait(scene: PtxScene, warp: PtxWarp, op: Op) -> _Wait:
     name, site = scene.shared(abs(warp.polled_address)), warp.poll_site
     barrier = find_mbarrier(warp.cluster, abs(warp.polled_address))
@@ -143,8 +158,8 @@ def _mbarrier_wait(scene: PtxScene, warp: PtxWarp, op: Op) -> _Wait:
         return event.site, f"{scene.thread(warp.cluster.number, event.warp)} {action}"
 
     if warp.polled_address < 0:
-        cause = done(barrier.init, "invalidates it") if barrier else None
-        return _Wait("mbarrier-uninitialized", op.site, f"uses {name}", cause)
+        causes = (done(barrier.init, "invalidates it"),) if barrier else ()
+        return _Wait("mbarrier-uninitialized", op.site, f"uses {name}", causes)
     phase = f"phase {barrier.phase} of {name}"
     if not barrier.pending:
         amount = (
@@ -152,10 +167,11 @@ def _mbarrier_wait(scene: PtxScene, warp: PtxWarp, op: Op) -> _Wait:
             if barrier.bytes_due > 0
             else f"has {-barrier.bytes_due} extra"
         )
-        return _Wait("mbarrier-tx-mismatch", site, f"waits for {phase}, which {amount} bytes")
+        lacks = f"waits for {phase}, which {amount} bytes"
+        return _Wait("mbarrier-tx-mismatch", site, lacks, tuple(_bytes_of(scene, warp, barrier)))
     if unseen := unseen_signal(warp, barrier, barrier.phase - 1, barrier.last_signals):
         cause = done(unseen, f"signals phase {barrier.phase - 1}, before or after the waiter looks")
         lacks = f"waits on {name} for parity {barrier.phase % 2}, which passes only before that"
-        return _Wait("mbarrier-parity-alias", site, lacks, cause)
+        return _Wait("mbarrier-parity-alias", site, lacks, (cause,))
     lacks = f"waits for {phase}, which lacks {barrier.pending} of {barrier.expected} arrivals"
     return _Wait("deadlock", site, lacks)

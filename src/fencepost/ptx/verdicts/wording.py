@@ -18,6 +18,7 @@ _COMPLETIONS = {
     "complete_tx": "a wait for its phase of the mbarrier",
 }
 _THEN = "then synchronize with any other thread"
+NO_PROXY_FENCE = "with no proxy fence between"
 _UNDER_WAY = "and the asynchronous write may be under way during the other access"
 
 RACE = Case(
@@ -135,6 +136,43 @@ def source_not_ready(copy: str, reader: str) -> Case:
     return Case("async-source-overwritten", "and the two may be under way at once", fix)
 
 
+def wait_not_shared(case: Case, wait: str, access: str) -> Case:
+    fix = f"the wait at {wait} tells only the threads that run it"
+    return case._replace(fix=f"{fix}: synchronize after it and before {access}, as with a barrier")
+
+
+def refilled_before(read: str, copy: str) -> Case:
+    fix = f"release the buffer only after the read at {read}, and wait for that before {copy}"
+    return REFILLED_EARLY._replace(fix=f"{fix} refills it")
+
+
+def barrier_skipped(barrier: str, access: str) -> Case:
+    lacks = f"and the thread at {access} skips the barrier at {barrier}"
+    return Case(RACE.rule, lacks, f"move the barrier at {barrier} to where every thread reaches it")
+
+
+def plain_signal(case: Case, store: str) -> Case:
+    fix = f"if the store at {store} unlocks or signals, make it atomic or volatile"
+    return case._replace(fix=f"{fix}; if not, {case.fix}")
+
+
+def behind_plain_signal(case: Case, store: str) -> Case:
+    fix = f"if the plain store at {store} is meant to order them, mend that first"
+    return case._replace(fix=f"{fix}; if not, {case.fix}")
+
+
+def flag_too_weak(signal: str, poll: str, is_local: bool, is_shared: bool) -> Case:
+    """`signal` is a write that does not release, `poll` a read that does not acquire, or empty."""
+    halves = [("release", f"before {signal}")] if signal else []
+    halves += [("acquire", f"after {poll}")] if poll else []
+    lacks = " and ".join(f"no {order} {place}" for order, place in halves)
+    lacks += "" if is_local else " that reaches the other CTA"
+    # Other CTAs may use global memory too, though this pair is in one.
+    fence = "cta (__threadfence_block)" if is_local and is_shared else "gpu (__threadfence)"
+    places = " and ".join(place for _, place in halves)
+    return Case(TOO_WEAK.rule, f"with {lacks}", f"add fence.acq_rel.{fence} {places}")
+
+
 def tensor_wait_missing(name: str, where: str, is_ordered: bool) -> Case:
     """`is_ordered` if at least its start is known to come before the other access."""
     waits = {"tcgen05.ld": "tcgen05.wait::ld", "tcgen05.st": "tcgen05.wait::st"}
@@ -158,7 +196,13 @@ def proxy_fence_missing(rule: str, use: str, path: list[str]) -> Case:
     fix = f"add fence.proxy.async before {use}"
     if path:
         fix = f"add fence.proxy.async after {path[-1]}, or {_OWN_SIDE[rule]} before {path[0]}"
-    return Case(rule, "with no proxy fence between", fix)
+    return Case(rule, NO_PROXY_FENCE, fix)
+
+
+def fence_misses(case: Case, fence: str, needed: str, other: str) -> Case:
+    lacks = f"and the proxy fence between covers only {other} memory"
+    fix = f"make the fence at {fence} cover {needed} memory, or have it name no state space"
+    return Case(case.rule, lacks, fix)
 
 
 def fenced_by_receiver(rule: str) -> Case:
