@@ -54,10 +54,10 @@ amdhsa.kernels:
 
 @pytest.fixture
 def study(tmp_path):
-    def run(text):
+    def run(text, **shape):
         path = Path(tmp_path, "kernel.s")
         path.write_text(text)
-        report = study_files([path], {"block": 64}, Options())
+        report = study_files([path], {"block": 64, **shape}, Options())
         assert not report.rejected
         return report.studies[0]
 
@@ -76,6 +76,21 @@ def study(tmp_path):
 )
 def test_the_patch_restores_what_was_taken_out(study, right, wrong):
     assert patched_text([study(KERNEL.replace(right, wrong))], Options().settings) == KERNEL
+
+
+def test_a_workgroup_barrier_goes_between_two_uses_of_the_clusters(study):
+    use = """\
+	s_bfe_u32 s10, ttmp8, 0x50019
+	s_cbranch_scc1 .Lwait{0}
+	s_barrier_signal -3
+.Lwait{0}:
+	s_barrier_wait -3
+""".format
+    text = KERNEL.replace("\ts_clause", f"{use(1)}{use(2)}\ts_clause")
+    text = text.replace("\tglobal_store_b64 v0, v[2:3], s[6:7]\n", "")
+    (repair,) = study(text, grid=2, cluster=2).repairs
+    assert [edit.text for edit in repair.edits] == ["s_barrier_signal -1", "s_barrier_wait -1"]
+    assert repair.added == 8  # by each of four waves
 
 
 def test_no_wait_goes_inside_a_clause(study, tmp_path):

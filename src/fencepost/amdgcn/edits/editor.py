@@ -85,7 +85,7 @@ def _attempts(finding: Finding, routes: Routes) -> Iterator[Edits]:
         placements = routes.between(own, others), routes.before_signal(own, others, finding)
         for placement in routes.cheapest_first(*placements) if waits else ():
             yield routes.insert(placement, waits, "a wait")
-    for own, others, waits in orders if finding.rule in _CONFLICTS else ():
+    for own, others, waits in orders if finding.rule in (*_CONFLICTS, "barrier-misuse") else ():
         for placement in routes.between(own, others):
             yield routes.insert(placement, waits, "a wait") + routes.insert(
                 placement, _BARRIER, "a barrier"
