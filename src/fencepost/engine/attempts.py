@@ -11,13 +11,22 @@ from weakref import WeakKeyDictionary
 
 from fencepost.findings.model import Gap
 from fencepost.launch.model import Launch
-from fencepost.machine.execution import Execution, Plan, Progress
-from fencepost.machine.scheduler import ENDLESS, INTERRUPTED, OUT_OF_SLOTS, REPLAY, STALLED
+from fencepost.machine.execution import GROWTH, Execution, Plan, Progress
+from fencepost.machine.scheduler import (
+    ENDLESS,
+    INTERRUPTED,
+    OUT_OF_INVENTED,
+    OUT_OF_RECORDS,
+    OUT_OF_SLOTS,
+    REPLAY,
+    STALLED,
+)
 from fencepost.verdicts.coverage import Tally, running_loops, tally, why_it_stopped
 from fencepost.verdicts.facts import claims_of
 from fencepost.verdicts.scene import Claim, Scene
 from fencepost.verdicts.subject import FIRST_AGENTS, Decoded, Subject
 
+_STARTS_AGAIN = (REPLAY, OUT_OF_SLOTS, OUT_OF_RECORDS, OUT_OF_INVENTED)
 # What earlier launches of a kernel had to start again for.
 _learned: WeakKeyDictionary[Subject[Any], tuple[int, frozenset[int]]] = WeakKeyDictionary()
 
@@ -66,7 +75,7 @@ class Attempts:
             sites, shared = len(kernel.instructions), kernel.static_shared_bytes
             with Execution(program, sites, self.launch, self.buffers, shared, plan) as execution:
                 scene = kernel.watch(execution)
-                if execution.finish(self.progress) not in (REPLAY, OUT_OF_SLOTS):
+                if execution.finish(self.progress) not in _STARTS_AGAIN:
                     yield scene
                     return
                 execution.undo()
@@ -82,16 +91,18 @@ class Attempts:
             scene.execution.undo()
 
     def _widen_plan(self, execution: Execution) -> None:
-        capacity, tracked = self.plan.slot_capacity, self.plan.tracked
-        if execution.status == OUT_OF_SLOTS:
-            capacity = max(2 * capacity, FIRST_AGENTS)
+        plan, status, replace = self.plan, execution.status, dataclasses.replace
+        if status == OUT_OF_SLOTS:
+            plan = replace(plan, slot_capacity=max(2 * plan.slot_capacity, FIRST_AGENTS))
+        elif status == OUT_OF_RECORDS:
+            plan = replace(plan, records=GROWTH * execution.run.access.records.capacity)
+        elif status == OUT_OF_INVENTED:
+            plan = replace(plan, invented_bytes=GROWTH * plan.invented_bytes)
         else:
             # A second surprise suggests that more will follow.
-            is_enough = not tracked
-            regions = [r for r in execution.regions if r.is_written or not is_enough]
-            tracked |= {region.number for region in regions}
-        self.plan = dataclasses.replace(self.plan, slot_capacity=capacity, tracked=tracked)
-        _learned[self.kernel] = capacity, tracked
+            regions = [r for r in execution.regions if r.is_written or plan.tracked]
+            plan = replace(plan, tracked=plan.tracked | {region.number for region in regions})
+        self.plan, _learned[self.kernel] = plan, (plan.slot_capacity, plan.tracked)
 
 
 def _ending(scene: Scene) -> Claim | Gap | None:

@@ -18,7 +18,10 @@ from fencepost.machine.op import LANES
 from fencepost.machine.scheduler import (
     FEWEST_RECORDS_PER_SWEEP,
     INTERRUPTED,
+    OUT_OF_INVENTED,
+    OUT_OF_RECORDS,
     RUNNING,
+    TOO_LARGE,
     advance,
 )
 from fencepost.machine.state import Program, Run
@@ -27,7 +30,7 @@ from fencepost.native.arena import Arena, allocate, release, reserve, reset
 from fencepost.native.memory import Array, I64s, U8s, U32s, sizeof, view
 from fencepost.native.primitives import Callback
 from fencepost.ordering.access import NO_CTA, PAGE_SHIFT, Access, Page, Region
-from fencepost.ordering.facts import BUCKETS, Facts
+from fencepost.ordering.facts import BUCKETS, OUT_OF_BOUNDS, Facts, in_order
 from fencepost.ordering.flags import Flags
 from fencepost.ordering.observer import Observer
 from fencepost.ordering.records import MAX_RECORDS, Record, Records, drop_all
@@ -39,6 +42,8 @@ WORKSPACE_BYTES = 1 << 19
 MAX_GROWTH_BYTES = 4 << 30
 """For invented data and the history of global memory, beyond the shadow of the given buffers."""
 _SHADOW_PER_BYTE = 18  # cells of every granularity down to one byte, and the journal
+# Reservations start small, since a cap on memory may count them, and grow when a launch needs it.
+FIRST_RECORDS, FIRST_INVENTED_BYTES, GROWTH = 1 << 20, 1 << 24, 8
 NO_POISON = -2
 _MAP_NORESERVE = 0x4000
 
@@ -53,6 +58,8 @@ class Plan:
     slot_capacity: int
     tracked: frozenset[int] = frozenset()
     """Numbers of the buffers that are both read and written."""
+    records: int = FIRST_RECORDS
+    invented_bytes: int = FIRST_INVENTED_BYTES
     clusters: Sequence[int] | None = None
     """The numbers of the only clusters to run."""
     seed: int = 0
@@ -81,8 +88,15 @@ class _Scratch(threading.local):
 
     def __init__(self) -> None:
         self.arena, self.search_arena = Arena(), Arena()
-        self.record_bytes = _lazy_zeros(MAX_RECORDS * sizeof(Record))
-        self.records = Records(all=view(Array[Record], self.record_bytes.ctypes.data))
+        self.records = Records()
+
+    def empty_records(self, capacity: int) -> Records:
+        if capacity > self.records.capacity:
+            self.record_bytes = _lazy_zeros(capacity * sizeof(Record))
+            all = view(Array[Record], self.record_bytes.ctypes.data)
+            self.records = Records(all=all, capacity=capacity)
+        drop_all(self.records)
+        return self.records
 
 
 _scratch = _Scratch()
@@ -110,10 +124,9 @@ class Execution:
         self._error: BaseException | None = None
         self._host = Callback(self._serve)
         arena = _scratch.arena
-        drop_all(_scratch.records)
         facts = Facts(arena=arena, buckets=view(I64s, allocate(arena, 8 * BUCKETS)))
         access = Access(
-            records=_scratch.records,
+            records=_scratch.empty_records(plan.records),
             facts=facts,
             search=Search(searcher=-1, reached=Flags(arena=_scratch.search_arena)),
             observer=plan.new_observer() if plan.new_observer else view(Observer, 0),
@@ -182,10 +195,23 @@ class Execution:
             self.status = advance(run, SLICE_STEPS)
             if self._error:
                 raise self._error
+            if self.status == OUT_OF_RECORDS and run.access.records.capacity == MAX_RECORDS:
+                self.status = TOO_LARGE
+            elif self._outgrew_invented_data():
+                self.status = OUT_OF_INVENTED
             if progress:
                 progress(
                     run.finished * run.ctas_per_cluster, run.cluster_count * run.ctas_per_cluster
                 )
+
+    def _outgrew_invented_data(self) -> bool:
+        invented = [buffer for buffer in self.buffers if buffer.data is None]
+        return bool(invented) and any(
+            self.plan.invented_bytes < fact.offset + fact.size - buffer.address <= buffer.size
+            for fact in in_order(self.run.facts)
+            if fact.code == OUT_OF_BOUNDS
+            for buffer in invented
+        )
 
     def undo(self) -> None:
         for region in self.regions:
@@ -202,9 +228,10 @@ class Execution:
     def _map_buffers(self) -> None:
         for number, buffer in list(enumerate(self.buffers))[len(self.regions) :]:
             is_invented = buffer.data is None
-            data = self._zeros(buffer.size) if buffer.data is None else buffer.data.ctypes.data
-            region = new_region(_scratch.arena, number, buffer.address, buffer.size, data, NO_CTA)
-            pages = (buffer.size >> PAGE_SHIFT) + 1
+            size = self.plan.invented_bytes if is_invented else buffer.size
+            data = self._zeros(size) if buffer.data is None else buffer.data.ctypes.data
+            region = new_region(_scratch.arena, number, buffer.address, size, data, NO_CTA)
+            pages = (size >> PAGE_SHIFT) + 1
             region.pages = view(Pages, self._zeros(pages * (sizeof(Page) + 4)))
             region.touched = view(U32s, region.pages[pages].address)
             region.is_invented = is_invented

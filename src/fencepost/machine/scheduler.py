@@ -1,7 +1,7 @@
 """Decides who runs next, and when nobody can.
 
 One cluster runs at a time, its warps in turn. Another is admitted only when all that have started
-are waiting for a flag in global memory.
+are waiting for a flag in global memory. A seeded schedule varies turns, and interleaves clusters.
 """
 
 from fencepost.machine.clusters import admit, retire_cluster
@@ -10,17 +10,19 @@ from fencepost.machine.warps import run_warp
 from fencepost.native.function import inline, native
 from fencepost.native.memory import view
 from fencepost.ordering.access import Region
-from fencepost.ordering.records import MAX_RECORDS, sweep
+from fencepost.ordering.records import sweep
 from fencepost.ordering.shadow import mark_live
 
 # What `advance` returns.
 RUNNING, FINISHED, STALLED, STOPPED, REPLAY, OUT_OF_SLOTS, ENDLESS, TOO_LARGE, CROWDED = range(9)
-INTERRUPTED = 9  # set from Python
+OUT_OF_RECORDS = 9
+INTERRUPTED, OUT_OF_INVENTED = 10, 11  # set from Python
 
 TURN_STEPS = 20_000
 # A spin that counts its tries never repeats its state, so after this many we let others run.
 PATIENCE = 256
 MAX_RESIDENT_WARPS = 16384
+INTERLEAVED_CLUSTERS = 4
 FEWEST_RECORDS_PER_SWEEP = 1 << 14
 
 
@@ -126,6 +128,20 @@ def _choose(run: Run) -> Cluster:
 
 
 @native
+def _choose_at_random(run: Run) -> Cluster:
+    """For a seeded schedule, so that a flag can be seen in each of its states. May be null."""
+    if (
+        run.resident_count < INTERLEAVED_CLUSTERS
+        and run.started + run.cancelled < run.cluster_count
+    ):
+        admit(run)
+    cluster = run.residents
+    for _ in range(_random(run, run.resident_count)):
+        cluster = cluster.next
+    return view(Cluster, 0) if cluster.stuck_at == run.changes else cluster
+
+
+@native
 def advance(run: Run, steps: int) -> int:
     """Runs for about `steps`, so that Python can show progress and see Ctrl-C."""
     access, deadline = run.access, run.steps + steps
@@ -145,7 +161,9 @@ def advance(run: Run, steps: int) -> int:
             return REPLAY
         if not goes_on:
             return STOPPED
-        if access.records.count == MAX_RECORDS or run.arena.total > run.arena.most:
+        if access.records.count == access.records.capacity:
+            return OUT_OF_RECORDS
+        if run.arena.total > run.arena.most:
             return TOO_LARGE
         if access.records.made > run.sweep_at:
             _sweep_records(run)
@@ -163,4 +181,6 @@ def advance(run: Run, steps: int) -> int:
                 return STALLED
             cluster.stuck_at = run.changes if cluster.polls_global else -1
             cluster = view(Cluster, 0)
+        elif run.seed and run.program.has_flags:
+            cluster = _choose_at_random(run)
     return RUNNING

@@ -51,6 +51,7 @@ from fencepost.ordering.records import (
     SOME_LANE,
     STRONG,
     TENSOR,
+    VOLATILE,
     WRITES,
     Record,
     Records,
@@ -168,7 +169,10 @@ def requirement(access: Access, earlier: Record, region: Region) -> int:
         return 0
     if first & second & STRONG and not (first ^ second) & (ASYNC_PROXY | 7 << SIZE_SHIFT):
         scope = min(first >> SCOPE_SHIFT & 3, second >> SCOPE_SHIFT & 3)
-        if scope == GPU or scope >= distance_to(access, earlier):
+        is_exchange = scope == VOLATILE and region.cta >= 0 and earlier.warp == access.actor.warp
+        if (scope >= GPU or scope >= distance_to(access, earlier)) and not (
+            is_exchange and (first ^ second) & WRITES
+        ):
             return 0
     if second & ENDS_BARRIER:
         return 0  # the barrier checks this itself

@@ -16,6 +16,7 @@ READS = 1
 WRITES = 1 << 1
 STRONG = 1 << 2
 SCOPE_SHIFT = 3  # two bits
+VOLATILE = 3  # the widest scope, but no excuse for lanes of a warp that rely on lockstep
 ASYNC_PROXY = 1 << 5
 IN_FLIGHT = 1 << 6  # belongs to an asynchronous operation
 LANE_BY_LANE = 1 << 7  # which each lane completes for itself
@@ -53,6 +54,7 @@ class Record(Struct):
 
 class Records(Struct):
     all: Array[Record]  # record 0 stands for none
+    capacity: int
     count: int
     free: int
     made: int  # since the last sweep
@@ -60,13 +62,13 @@ class Records(Struct):
 
 @native
 def new_record(records: Records) -> int:
-    """The index of a record of any content. Past MAX_RECORDS the last one is reused."""
+    """The index of a record of any content. Past the capacity the last one is reused."""
     records.made += 1
     index = records.free
     if index:
         records.free = records.all[index].next
     else:
-        records.count = min(records.count + 1, MAX_RECORDS)
+        records.count = min(records.count + 1, records.capacity)
         index = records.count - 1
     return index
 
