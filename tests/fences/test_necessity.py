@@ -67,7 +67,7 @@ def test_code_that_never_ran_gets_no_advice():
 def test_a_count_that_could_be_looser_is_named():
     copy = "\n cp.async.ca.shared.global [%mine+{}], [%my_in], 4; cp.async.commit_group;"
     body = "".join(map(copy.format, (0, 4, 8, 12))) + "\n cp.async.wait_group 0;"
-    body += READ.replace("%theirs", "%mine+4") + "\n cp.async.wait_all;"
+    body += READ.replace("%theirs", "%mine+4") + copy.format(0) + "\n cp.async.wait_all;"
     need = study(launch_of(body)).needs[0]
     assert (need.status, need.looser) == ("needed", "cp.async.wait_group 2;")
 

@@ -73,12 +73,11 @@ SHORT_ROW = """.version 8.0
     ret;
 }}
 """
-HIDDEN = pytest.mark.xfail(strict=True, reason="the unused lanes' record hides that of the others")
 
 
 @pytest.mark.parametrize(
     ("distance", "warnings"),
-    [(4, []), *(pytest.param(distance, ["lane-race"], marks=HIDDEN) for distance in (8, 16))],
+    [(4, []), (8, ["lane-race"]), (16, ["lane-race"])],
 )
 def test_a_butterfly_uses_only_the_lanes_that_it_reaches(distance, warnings):
     result = launch_ptx(SHORT_ROW.format(distance=distance), np.arange(8, dtype=np.uint32))

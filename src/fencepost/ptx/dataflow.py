@@ -82,6 +82,17 @@ class Dataflow:
         """For a load from shared or tensor memory: the weakest over all paths to a release."""
         return self._pinning.get(self.graph.numbers[load], "awaited")
 
+    def seeds_a_swap(self, load: Instruction) -> bool:
+        """Whether a compare-and-swap expects what it loaded."""
+        graph = self.graph
+        expected = (
+            node
+            for number, each in enumerate(graph.instructions)
+            if "cas" in each.modifiers
+            for node in graph.values(number, each.operands[2:3])
+        )
+        return graph.numbers[load] in reachable(graph.inputs, expected)
+
     def feeds_awaited_store(self, load: Instruction) -> bool:
         """Whether the next `tcgen05.wait::st` covers a store of all that it loaded."""
         return self._pinning_by_stores.get(self.graph.numbers[load]) == "awaited"

@@ -84,7 +84,10 @@ class PtxWarp(Warp):
     cluster_waits: int
     polled_address: int  # of the mbarrier that it last failed to pass; negated if not initialized
     started_ctas: int  # those known to be running, a bit each
+    idle_atomic: Op  # its last atomic, if that changed nothing
     copy_groups: Groups
+    copy_site: int  # of its last cp.async
+    copy_time: int
     bulk_groups: Groups
     queues: Array[Queues]
     warpgroup: Warpgroup
@@ -108,6 +111,7 @@ class PtxCta(Cta):
     barriers: Array[NamedBarrier]
     mbarriers: I64s
     exited: int  # a bit per warp
+    copies: Event  # the last cp.async of each that has
     exit_clock: I32s
     exit_site: int
     exit_warp: int

@@ -55,8 +55,6 @@ class AmdEditor(Editor):
 def _unjudged(text: str) -> str:
     if any(dial[:2] == _QUEUE_LIMIT for dial in dials_of(text)):
         return "the compiler adds it to limit the depth of the hardware's queue"
-    if text.startswith("s_wait_xcnt"):
-        return "it may guard the sources of a replay against a load, which is not checked"
     fields = alu_fields(text)
     if text.startswith("s_wait_alu") and not (fields and fields.keys() <= ALU_FIELDS.keys()):
         return "only depctr_va_vdst and depctr_vm_vsrc are checked"

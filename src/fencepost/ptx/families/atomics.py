@@ -6,18 +6,19 @@ from fencepost.machine.memory import (
     load_addresses,
     move,
     next_group,
+    same_address,
 )
-from fencepost.machine.op import LANES, NEXT
+from fencepost.machine.op import LANES, NEXT, Op
 from fencepost.machine.reductions import OPERATIONS, reduction
 from fencepost.machine.state import Warp
 from fencepost.machine.strong import ACQUIRES, RELEASES, flag_changed, read_strong, write_strong
 from fencepost.machine.transfer import Elements, pack, unpack
 from fencepost.native.function import native
 from fencepost.native.memory import U8s, view
-from fencepost.native.primitives import call, fill_bytes
+from fencepost.native.primitives import call, count_bits, fill_bytes
 from fencepost.native.vector import Kind
 from fencepost.ordering.access import NO_CTA, PRIVATE, Region, begin
-from fencepost.ordering.actor import tick
+from fencepost.ordering.actor import sync_lanes, tick
 from fencepost.ordering.flags import Message
 from fencepost.ordering.records import READS, WRITES
 from fencepost.ordering.shadow import touch
@@ -25,6 +26,7 @@ from fencepost.ptx.decoding import Decoding, UnsupportedError, decodes, flatten
 from fencepost.ptx.families.loads import Transfer, enter, strong_kind, transfer
 from fencepost.ptx.operands import writes
 from fencepost.ptx.qualifiers import ORDERS, elements, take_cache_hints, take_scope
+from fencepost.ptx.state import PtxWarp
 from fencepost.ptx.syntax import Operand
 from fencepost.ptx.types import TYPE_BITS, kind_of
 
@@ -56,13 +58,15 @@ def update_lane(warp: Warp, op: Atomic, region: Region, lane: int) -> None:
 
 
 @native
-def _atomic(warp: Warp, op: Atomic, lanes: int) -> int:
+def _atomic(warp: PtxWarp, op: Atomic, lanes: int) -> int:
     run, staging, remaining = warp.run, warp.run.staging, lanes
     load_addresses(warp, op.place)
     pack(warp, op.elements, staging.address)
     if op.second:
         pack(warp, op.second, staging.address + SECOND)
     fill_bytes(staging.address + RESULT, 0, SECOND)
+    is_repeated = warp.idle_atomic.address == op.address and warp.last_polls != 0
+    warp.idle_atomic = op
     while remaining:
         group = next_group(warp, op.site, op.place.space, op.size, op.size, remaining)
         remaining &= ~group
@@ -70,6 +74,10 @@ def _atomic(warp: Warp, op: Atomic, lanes: int) -> int:
         if not region or region.cta == PRIVATE:
             continue
         enter(warp, op.site, region)
+        if op.results and op.order == ACQUIRES | RELEASES:
+            chained = same_address(run, group)
+            if count_bits(chained) > 1:  # each of these lanes may come after any other
+                sync_lanes(warp.actor, chained, warp.live)
         for lane in range(LANES):
             if group >> lane & 1:
                 if op.results:
@@ -83,7 +91,10 @@ def _atomic(warp: Warp, op: Atomic, lanes: int) -> int:
                     differs |= data[byte] ^ staging[RESULT + lane * STAGING_STRIDE + byte]
                 if differs:
                     flag_changed(warp, region)
-                if differs or op.order & RELEASES or warp.actor.has_published:
+                    warp.idle_atomic = view(Op, 0)
+                # Nobody can tell that a poll was repeated, so only the first hands anything over.
+                releases = op.order & RELEASES != 0 or warp.actor.has_published != 0
+                if differs or (releases and not is_repeated):
                     message = write_strong(
                         warp, op.site, region, lane, message, op.scope, op.order, True
                     )

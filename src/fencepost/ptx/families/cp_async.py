@@ -122,7 +122,8 @@ def _fetch(warp: Warp, op: Copy, lanes: int) -> None:
 
 
 @native
-def _copy(warp: Warp, op: Copy, lanes: int) -> int:
+def _copy(warp: PtxWarp, op: Copy, lanes: int) -> int:
+    warp.copy_site, warp.copy_time = op.site, warp.actor.time
     _fetch(warp, op, lanes)
     load_addresses(warp, op.destination)
     while lanes:

@@ -29,6 +29,14 @@ EXITS_WHILE_LOADING = fault(
     earlier="starts the copy",
     level="warning",
 )
+EXITS_WHILE_COPYING = fault(
+    "async-dest-not-ready",
+    "the CTA can exit while a cp.async is still writing its shared memory",
+    fix="add cp.async.wait_all before exiting",
+    here="exits",
+    earlier="starts the copy",
+    level="strict",
+)
 EXITS_WHILE_STORING = fault(
     "async-source-overwritten",
     "the CTA can exit while a bulk copy is still reading its shared memory",
@@ -59,10 +67,13 @@ def visit(warp: Warp, site: int, rank: int, slot: int, time: int) -> None:
 
 
 @native
-def note_exit(warp: Warp, site: int) -> None:
+def note_exit(warp: PtxWarp, site: int) -> None:
     cta, timeline = block_of(warp), warp.cluster.timeline
     cta.exit_site, cta.exit_warp = site, warp.actor.warp
-    if cta.visits or cta.loads or cta.stores:
+    if warp.copy_time:
+        actor = warp.actor
+        cta.copies = remember(cta.copies, actor, warp.copy_site, actor.copies, warp.copy_time)
+    if cta.visits or cta.loads or cta.stores or warp.run.program.has_copies:
         if not cta.exit_clock:
             cta.exit_clock = new_clock(timeline)
         join_planes(cta.exit_clock, warp.actor.clock, timeline.slots, 1 << EXECUTED)
@@ -81,4 +92,5 @@ def _check_before_exit(cluster: Cluster, cta: PtxCta, events: Event, code: int) 
 def check_lifetime(cluster: Cluster, cta: PtxCta) -> None:
     _check_before_exit(cluster, cta, cta.visits, MAY_HAVE_EXITED)
     _check_before_exit(cluster, cta, cta.loads, EXITS_WHILE_LOADING)
+    _check_before_exit(cluster, cta, cta.copies, EXITS_WHILE_COPYING)
     _check_before_exit(cluster, cta, cta.stores, EXITS_WHILE_STORING)

@@ -27,6 +27,7 @@ from fencepost.ordering.records import (
     SIZE_SHIFT,
     STRONG,
     UNUSED,
+    VOLATILE,
     WRITES,
 )
 from fencepost.ptx.decoding import Decoding, UnsupportedError, decodes, flatten
@@ -74,7 +75,7 @@ def check_reads(warp: Warp, site: int, kind: int, size: int, lanes: int) -> None
     enter(warp, site, region)
     if region.tracks_reads:
         unused = run.unused_lanes[site * LANES + warp.index] & lanes if run.unused_lanes else 0
-        for part, flag in ((lanes & ~unused, 0), (unused, UNUSED)):
+        for part, flag in ((unused, UNUSED), (lanes & ~unused, 0)):
             if part:
                 begin(run.access, warp.actor, warp.cluster.mail, site, kind | flag, part)
                 touch_lanes(run, region, size, part)
@@ -189,7 +190,7 @@ def _decode(decoding: Decoding, address_index: int, kind: int, *orders: str) -> 
     if order := decoding.take("volatile", "relaxed", *orders):
         op.scope = GPU if order == "volatile" else take_scope(decoding, "gpu")
         op.order = ORDERS.get(order, 0)
-        op.kind |= strong_kind(op.scope, op.elements.size)
+        op.kind |= strong_kind(VOLATILE if order == "volatile" else op.scope, op.elements.size)
     return op
 
 

@@ -8,7 +8,7 @@ from fencepost.ordering import access as holds
 from fencepost.ordering import records as kind
 from fencepost.ordering.clocks import GPU
 from fencepost.ptx.decoding import flatten
-from fencepost.ptx.syntax import Immediate
+from fencepost.ptx.syntax import Immediate, Instruction
 from fencepost.ptx.verdicts import wording
 from fencepost.ptx.verdicts.advice import narrowed
 from fencepost.ptx.verdicts.scene import PtxScene
@@ -41,6 +41,10 @@ class PtxConflict(Conflict[PtxScene]):
         elif relation & holds.SAME_VALUE:
             if not self._stores_a_constant():
                 yield wording.SAME_VALUE, "strict"
+        elif self._seeds_a_swap():
+            yield wording.SEEDS_A_SWAP, "strict"
+        elif first & second & kind.STRONG and relation & holds.SAME_WARP and self._polls():
+            return
         elif second & kind.MAP and not first & kind.IN_FLIGHT:
             yield wording.MAP_NOT_RELEASED, "error"
         elif first & kind.TENSOR:
@@ -60,6 +64,19 @@ class PtxConflict(Conflict[PtxScene]):
     def _mnemonic(self, site: int) -> str:
         return self.scene.ptx.instructions[site].mnemonic
 
+    def _seeds_a_swap(self) -> bool:
+        """A stale value then costs only a retry. CUDA's guide writes its atomics this way."""
+        swap, load = sorted(self._instructions(), key=lambda each: each.opcode)
+        is_pair = load.opcode == "ld" and "cas" in swap.modifiers
+        return is_pair and self.scene.ptx.dataflow.seeds_a_swap(load)
+
+    def _polls(self) -> bool:
+        dataflow = self.scene.ptx.dataflow
+        return any(each.opcode == "ld" and dataflow.steers(each) for each in self._instructions())
+
+    def _instructions(self) -> list[Instruction]:
+        return [self.scene.ptx.instructions[site] for site in (self.earlier, self.later)]
+
     def _stores_a_constant(self) -> bool:
         """Then the values are equal whatever the input. Triton starts its warp roles this way."""
         store = self.scene.ptx.instructions[self.later]
@@ -77,7 +94,7 @@ class PtxConflict(Conflict[PtxScene]):
             return wording.LANES_COLLIDE
         is_local = self.relation & holds.SAME_CTA
         if not in_flight and are_strong:
-            is_wide = all(access >> kind.SCOPE_SHIFT & 3 == GPU for access in (first, second))
+            is_wide = all(access >> kind.SCOPE_SHIFT & 3 >= GPU for access in (first, second))
             return wording.SIZES_DIFFER if is_local or is_wide else wording.SCOPES_DIFFER
         if not in_flight:
             return wording.RACE if is_local else wording.RACE_OF_CTAS
@@ -109,7 +126,6 @@ class PtxConflict(Conflict[PtxScene]):
         level: Level = "error"
         is_tensor_work = self._mnemonic(self.earlier).startswith("tcgen05")
         is_fenced = relation & holds.IS_FENCED
-        is_operand = is_fenced and self.second & kind.ASYNC_PROXY
         if relation & holds.IS_CREDITED:
             if is_finished or (is_fenced and not is_local):
                 level = "strict"
@@ -117,7 +133,7 @@ class PtxConflict(Conflict[PtxScene]):
                 level = "warning"
         elif (is_tensor_work or self._holds_tensor_address()) and (is_finished or is_local):
             level = "strict"
-        elif self.fact.region == SHARED_REGION and (is_local or is_operand):
+        elif is_local and self.fact.region == SHARED_REGION:
             is_relaxed_barrier = any("barrier.cluster" in self._mnemonic(s) for s in self.path)
             level = "warning" if is_relaxed_barrier else "error"
         return wording.TOO_WEAK, level

@@ -36,6 +36,11 @@ SAME_VALUE = Case(
     "with nothing to order them; both write the same value",
     "let only one thread write it",
 )
+SEEDS_A_SWAP = Case(
+    "data-race",
+    "with nothing to order them; the load is only a first guess for the swap",
+    "make the load volatile or relaxed",
+)
 LANES_COLLIDE = Case(
     "data-race",
     "in another lane of the same instruction, with a different value",
