@@ -57,3 +57,14 @@
 ; case lanes write one value: strict
 + v_cmpx_eq_u32 0, v0
   ds_store_b32 v9, v9  ; here
+
+; case two workgroups copy out equal tiles: strict grid=2
+  @tile
+  v_lshlrev_b32 v1, 2, v0
+  ds_store_2addr_b32 v1, v0, v0 offset1:32
+  s_wait_dscnt 0
++ @is first workgroup
++ s_cbranch_scc0 .Lend
+  tensor_store_from_lds s[20:23], s[24:31]  ; here
+  s_wait_tensorcnt 0
+.Lend:

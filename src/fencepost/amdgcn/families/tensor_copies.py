@@ -152,6 +152,7 @@ def _copy_rows(wave: Wave, op: TensorCopy, tile: Tile) -> None:
             region = find_range(wave, op.site, -1, tile.origin + offset, inside, 1, GLOBAL)
             if region:
                 offset += tile.origin - region.start
+                access.incoming = 0 if op.loads else wave.cta.shared.data + tile.lds + row * width
                 touch(access, region, offset, inside, MANY_LANES)
                 _touch_lds(wave, op, tile, row * width, inside, region.data + offset)
     end_access(wave, TENSORS)
