@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.fences.test_gfx1250 import KERNEL as WAVES
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -12,6 +14,12 @@ def test_a_repair_is_shown_at_its_source_line(command):
     assert done.status == 1
     assert "insert bar.sync 0; before ld.shared.u32\n    at exchange.cu:3" in done.out
     assert "3 | out[tid] = tile[tid ^ 32];" in done.out
+
+
+def test_instructions_without_a_semicolon_are_told_apart(command):
+    Path("waves.s").write_text(WAVES.replace("\ts_barrier_signal -1\n\ts_barrier_wait -1\n", ""))
+    done = command("fences waves.s --block 64")
+    assert "insert s_barrier_signal -1 and s_barrier_wait -1 before ds_load_b64" in done.out
 
 
 def test_the_patch_is_clean_and_the_input_untouched(command):

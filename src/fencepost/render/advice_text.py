@@ -53,7 +53,8 @@ def _repair(study: Study, title: str, repair: Repair) -> Iterator[str]:
         site, change = edits[0].statement.site, tuple((edit.where, edit.text) for edit in edits)
         alike.setdefault((site.source, site.instruction, change), []).append(edits)
     for copies in alike.values():
-        first, texts = copies[0][0], " ".join(edit.text for edit in copies[0])
+        first = copies[0][0]
+        texts = (" " if first.text.endswith(";") else " and ").join(e.text for e in copies[0])
         if first.where == "instead":
             yield f"  change {clipped(first.statement.text, MAX_INSTRUCTION)} to {texts}"
         else:
