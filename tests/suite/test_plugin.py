@@ -177,7 +177,7 @@ def test_unless_asked_for_it_imports_nothing(pytester):
 
         @pytest.mark.fencepost_large
         def test_it():
-            heavy = ("fencepost", "numpy", "numba", "torch", "triton", "typer")
+            heavy = ("fencepost", "numpy", "numba", "torch", "triton", "click")
             loaded = {name for name in sys.modules if name.startswith(heavy)}
             assert loaded == {"fencepost", "fencepost.pytest_plugin"}
         """
