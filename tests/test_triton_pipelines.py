@@ -245,3 +245,16 @@ def test_block_scaled_matmul(element, group, kind):
         kernel = scaled_matmul[(1,)](*a, *b, c, 640, element, group, 128)
         torch.testing.assert_close(c, (left @ right.T).float(), atol=1e-3, rtol=1e-5)
     assert_uses(kernel, rf"tcgen05\.mma\S*kind::{kind}\.block_scale")
+
+
+@triton.jit
+def count_remainders(Counts):
+    tl.atomic_add(Counts + tl.arange(0, 32) % 3, 1.0, sem="relaxed")
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "gfx1250"])
+def test_a_narrow_atomic_on_the_last_element_of_an_odd_tensor(arch):
+    with clean_on(arch):
+        counts = torch.zeros(3, device="cuda", dtype=torch.bfloat16)
+        count_remainders[(1,)](counts)
+    assert counts.tolist() == [11, 11, 10]

@@ -2,10 +2,12 @@
 
 import dataclasses
 import functools
+from typing import Any
 
 from fencepost.engine.attempts import Attempts, Outcome, outcome_of
 from fencepost.engine.kernels import find_kernel
 from fencepost.engine.merging import causes, merge
+from fencepost.engine.padding import in_whole_words
 from fencepost.engine.replays import (
     effects_of,
     racing_loads,
@@ -22,6 +24,7 @@ from fencepost.launch.model import Launch
 from fencepost.launch.settings import Settings
 from fencepost.machine.execution import Progress
 from fencepost.verdicts.coverage import add_tallies, coverage, executions_of
+from fencepost.verdicts.subject import Subject
 
 _DEFAULTS = Settings()
 
@@ -32,6 +35,13 @@ def run_launch(
     """Runs and checks a launch. Its buffers end up as the first schedule left them."""
     kernel = find_kernel(launch.assembly, launch.kernel)
     validate(kernel, launch, settings.sample)
+    with in_whole_words(kernel, launch) as padded:
+        return _run(kernel, padded, settings, progress)
+
+
+def _run(
+    kernel: Subject[Any], launch: Launch, settings: Settings, progress: Progress | None
+) -> LaunchResult:
     attempts = Attempts(kernel, launch, settings.max_steps, progress)
     sampled, total = [], len(attempts.clusters)
     if settings.sample and settings.sample < total:

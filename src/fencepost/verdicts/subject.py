@@ -1,6 +1,7 @@
 """What the engine needs of a kernel, whatever its instruction set."""
 
 import functools
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
@@ -88,6 +89,11 @@ class Subject(ABC, Generic[OwnScene]):
     @functools.cached_property
     def lines(self) -> list[int]:
         return [instruction.line for instruction in self.instructions]
+
+    @functools.cached_property
+    def swaps_words(self) -> bool:
+        mnemonics = {instruction.mnemonic for instruction in self.instructions}
+        return any(re.search(r"\.cas\..*b32|cmpswap_b32", each) for each in mnemonics)
 
     @functools.cached_property
     def places(self) -> list[int]:
