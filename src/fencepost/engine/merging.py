@@ -38,7 +38,21 @@ def causes(claims: list[Claim]) -> list[Claim]:
             if finding.level == "error" and finding.rule.startswith(_BARRIER_RULES):
                 broken_by = broken_by or finding.rule
     symptoms = ("mbarrier-phase-unobserved",) if broken_by else ()
-    return [claim for claim in kept if claim.finding.rule not in symptoms]
+    hangs = _hangs(claims) and not _hangs(kept)
+    return [
+        _with_hang(claim) if hangs and claim.finding.rule == broken_by else claim
+        for claim in kept
+        if claim.finding.rule not in symptoms
+    ]
+
+
+def _hangs(claims: list[Claim]) -> bool:
+    return any(claim.finding.rule == "deadlock" for claim in claims)
+
+
+def _with_hang(claim: Claim) -> Claim:
+    message = f"{claim.finding.message}; the launch then hung, so its outputs are incomplete"
+    return dataclasses.replace(claim, finding=dataclasses.replace(claim.finding, message=message))
 
 
 def merge(kernel: Subject[Any], claims: list[Claim]) -> tuple[Finding, ...]:
