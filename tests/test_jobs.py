@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import fencepost
-import fencepost.api
+import fencepost.api.files
 from fencepost import engine
 from fencepost.engine import spreading
 from fencepost.launch.settings import Settings
@@ -131,7 +131,7 @@ def cluster():
 
 
 def test_a_dask_cluster_that_loses_a_worker(folder, cluster, monkeypatch):
-    keep, closing = fencepost.api.keep_result, []
+    keep, closing = fencepost.api.files.keep_result, []
 
     def lose_a_worker_at_the_first_result(*arguments):
         if not closing:
@@ -139,7 +139,7 @@ def test_a_dask_cluster_that_loses_a_worker(folder, cluster, monkeypatch):
         return keep(*arguments)
 
     expected = str(fencepost.check(folder, grid=CTAS))
-    monkeypatch.setattr(fencepost.api, "keep_result", lose_a_worker_at_the_first_result)
+    monkeypatch.setattr(fencepost.api.files, "keep_result", lose_a_worker_at_the_first_result)
     assert str(fencepost.check(folder, grid=CTAS, scheduler=cluster.scheduler_address)) == expected
     assert len(cluster.scheduler.workers) == 1
 

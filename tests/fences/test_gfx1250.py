@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from fencepost.analysis.fences.study import patched_text
-from fencepost.api import check, study_files
+from fencepost.api import check
+from fencepost.api.files import study_files
 from fencepost.options import Options
 
 # Each thread passes two loaded words through LDS to the other wave.

@@ -11,7 +11,6 @@ MEMORY_QUEUES = 7
 # What `va_vdst` counts, what `vm_vsrc` counts, and what xcnt counts.
 PLAIN_ALU, TRANSCENDENTAL, DOUBLE, MATRIX, LDS_SOURCES, FLAT_SOURCES, OTHER_SOURCES = range(7, 14)
 TRANSLATIONS = 14
-QUEUES = 15
 NO_QUEUE = 15
 
 # The barriers that a wave can wait for.

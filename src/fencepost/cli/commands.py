@@ -38,7 +38,7 @@ def app() -> None:
 @option("--scheduler", "ADDRESS", "Check the files on this Dask cluster.")
 def check(paths: tuple[Path, ...], **given: Any) -> None:
     """Check assembly, CUDA C++ files, launch files, or folders of them."""
-    from fencepost.api import check_files
+    from fencepost.api.files import check_files
     from fencepost.cli.output import conclude, prepare_output
 
     options = options_of(given)
@@ -54,7 +54,7 @@ def check(paths: tuple[Path, ...], **given: Any) -> None:
 @parameters.effort
 def fences(paths: tuple[Path, ...], patch: Path | None, **given: Any) -> None:
     """Say what repairs a faulty kernel, or which fences and waits a clean one needs."""
-    from fencepost.api import study_files
+    from fencepost.api.files import study_files
     from fencepost.cli.output import conclude, prepare_output
     from fencepost.cli.patch import prepare_patch, write_patch
 
@@ -77,7 +77,7 @@ def fences(paths: tuple[Path, ...], patch: Path | None, **given: Any) -> None:
 @parameters.sample
 def profile(first: Path, second: Path | None, html: Path | None, **given: Any) -> None:
     """Count a kernel's resources, traffic, bank conflicts and stages, or compare two."""
-    from fencepost.api import profile_files
+    from fencepost.api.files import profile_files
     from fencepost.cli.output import conclude, prepare_output
     from fencepost.cli.page import check_page_name, write_page
 

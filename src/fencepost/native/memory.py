@@ -3,7 +3,7 @@
     class Cell(Struct):
         count: int          # 64 bits; I32 for 32
         neighbour: "Cell"   # a pointer; false when null
-        weights: F32s       # a pointer to elements
+        weights: F64s       # a pointer to elements
 
 Integers of every width are read as Python's `int`, so compiled arithmetic is all 64-bit signed.
 """
@@ -102,10 +102,6 @@ class U32s(Array[int]):
 
 class I64s(Array[int]):
     element = ctypes.c_int64
-
-
-class F32s(Array[float]):
-    element = ctypes.c_float
 
 
 class F64s(Array[float]):

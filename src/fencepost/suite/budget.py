@@ -10,7 +10,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from fencepost import engine
-from fencepost.api import Device, keep_result
+from fencepost.api import Device
+from fencepost.api.checking import keep_result
 from fencepost.findings.model import LaunchResult
 from fencepost.launch.model import Launch
 from fencepost.machine.execution import SLICE_STEPS
