@@ -42,6 +42,10 @@ def test_what_the_driver_refuses_is_refused(changes, cause):
         replace(TILE, **changes).encode()
 
 
+def test_the_largest_dimension_that_the_driver_allows():
+    assert len(replace(TILE, global_dim=(512, 1 << 32)).encode()) == 128
+
+
 def test_the_drivers_own_spellings():
     described = {
         "tensorDataType": "CU_TENSOR_MAP_DATA_TYPE_FLOAT16",

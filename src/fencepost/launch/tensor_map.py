@@ -67,6 +67,8 @@ class TensorMap:
         def padded(values: tuple[int, ...], filler: int) -> tuple[int, ...]:
             return values + (filler,) * (MAX_RANK - len(values))
 
+        # Coordinates are signed 32-bit numbers, so none can tell 2^32 from one less.
+        dims = tuple(min(size, (1 << 32) - 1) for size in self.global_dim)
         return ENCODING.pack(
             MAGIC,
             list(ELEMENT_BITS).index(self.data_type),
@@ -75,7 +77,7 @@ class TensorMap:
             SWIZZLES.index(self.swizzle),
             FILLS.index(self.oob_fill),
             self.global_address,
-            *padded(self.global_dim, 1),
+            *padded(dims, 1),
             *padded((0, *self.global_strides), 0),
             *padded(self.box_dim, 1),
             *padded(self.element_strides, 1),
