@@ -92,9 +92,11 @@ class _Scratch(threading.local):
 
     def empty_records(self, capacity: int) -> Records:
         if capacity > self.records.capacity:
-            self.record_bytes = _lazy_zeros(capacity * sizeof(Record))
+            self.record_bytes = _lazy_zeros(capacity * (sizeof(Record) + 4))
             all = view(Array[Record], self.record_bytes.ctypes.data)
-            self.records = Records(all=all, capacity=capacity)
+            self.records = Records(
+                all=all, capacity=capacity, young=view(U32s, all[capacity].address)
+            )
         drop_all(self.records)
         return self.records
 
@@ -167,6 +169,7 @@ class Execution:
             zeros=view(U8s, allocate(arena, 64)),
             workspace=reserve(arena, WORKSPACE_BYTES),
             sweep_at=FEWEST_RECORDS_PER_SWEEP,
+            sweep_all_at=FEWEST_RECORDS_PER_SWEEP,
         )
         self._map_buffers()
 

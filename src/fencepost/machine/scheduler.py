@@ -29,8 +29,9 @@ FEWEST_RECORDS_PER_SWEEP = 1 << 14
 @native
 def _sweep_records(run: Run) -> None:
     records, cells = run.access.records, 0
-    for index in range(run.region_count):
-        cells += mark_live(records, view(Region, run.regions[index]))
+    is_full, global_cells = records.old_count > run.sweep_all_at, 0
+    for index in range(run.region_count if is_full else 0):
+        global_cells += mark_live(records, view(Region, run.regions[index]))
     cluster = run.residents
     while cluster:
         for rank in range(run.ctas_per_cluster):
@@ -39,7 +40,10 @@ def _sweep_records(run: Run) -> None:
             if cta.tensor:
                 cells += mark_live(records, cta.tensor)
         cluster = cluster.next
-    run.sweep_at = max(FEWEST_RECORDS_PER_SWEEP, sweep(records) + cells // 4)
+    sweep(records, is_full)
+    run.sweep_at = 2 * records.young_count + max(FEWEST_RECORDS_PER_SWEEP, cells // 4)
+    if is_full:
+        run.sweep_all_at = 2 * records.old_count + max(FEWEST_RECORDS_PER_SWEEP, global_cells // 4)
 
 
 @native
@@ -165,7 +169,7 @@ def advance(run: Run, steps: int) -> int:
             return OUT_OF_RECORDS
         if run.arena.total > run.arena.most:
             return TOO_LARGE
-        if access.records.made > run.sweep_at:
+        if access.records.young_count > run.sweep_at:
             _sweep_records(run)
         if access.fresh_writes != run.fresh_writes_seen:
             run.fresh_writes_seen, run.steps_at_progress = access.fresh_writes, run.steps

@@ -132,6 +132,7 @@ class Run(Struct):
     steps_at_progress: int
     fresh_writes_seen: int
     changes: int  # of flags in global memory
+    sweep_all_at: int
     sweep_at: int
     stopped_warp: Warp
     stopped_op: Op

@@ -147,7 +147,7 @@ def begin(access: Access, actor: Actor, mail: Mail, site: int, kind: int, lanes:
     record = access.record = access.records.all[access.index]
     record.slot, record.time, record.kind, record.site = actor.warp, actor.time, kind, site
     record.cluster, record.warp, record.lanes = actor.timeline.serial, actor.warp, lanes
-    record.tag = record.next = record.is_marked = record.met_by = 0
+    record.tag = record.next = record.marks = record.met_by = 0
     record.depth, record.has_write = 1, kind & WRITES
     return record
 

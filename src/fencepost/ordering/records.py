@@ -1,7 +1,7 @@
 """Records of past accesses. Shadow memory refers to them by index, so one serves many bytes."""
 
 from fencepost.native.function import native
-from fencepost.native.memory import I32, Array, Struct, sizeof
+from fencepost.native.memory import I32, Array, Struct, U32s, sizeof
 from fencepost.native.primitives import fill_bytes
 
 # A reference to a record carries a lane in its low bits.
@@ -32,6 +32,8 @@ PIPE_SHIFT = 18  # six bits: its class, for operations that hardware runs in ord
 # Two of those classes: reads that outlast a write behind them, and reads that vouch for a write.
 PIPED_LOAD, PIPED_OPERAND = 1 << PIPE_SHIFT, 8 << PIPE_SHIFT
 
+IN_GLOBAL = 1
+
 
 class Record(Struct):
     slot: I32
@@ -45,7 +47,7 @@ class Record(Struct):
     next: I32  # others that touched the same bytes and are not known to be ordered with it
     depth: I32  # of that list
     has_write: I32  # in that list, or itself
-    is_marked: I32
+    marks: I32  # the stamp of the last sweep that reached it, and IN_GLOBAL
     # The outcome of the last access that met this record, for the other bytes where it meets it.
     met_by: int
     successor: I32
@@ -53,49 +55,64 @@ class Record(Struct):
 
 
 class Records(Struct):
+    """Swept by generations, since the shadow of global memory may be too large to scan often."""
+
     all: Array[Record]  # record 0 stands for none
     capacity: int
     count: int
     free: int
-    made: int  # since the last sweep
+    young: U32s  # those not known to be in global memory's shadow
+    young_count: int
+    old_count: int
+    stamp: int  # of the current sweep; even
 
 
 @native
 def new_record(records: Records) -> int:
     """The index of a record of any content. Past the capacity the last one is reused."""
-    records.made += 1
     index = records.free
     if index:
         records.free = records.all[index].next
     else:
         records.count = min(records.count + 1, records.capacity)
         index = records.count - 1
+    records.young[records.young_count] = index
+    records.young_count = min(records.young_count + 1, records.capacity - 1)
     return index
 
 
 @native
 def mark(records: Records, index: int) -> None:
-    while index and not records.all[index].is_marked:
-        records.all[index].is_marked = 1
-        index = records.all[index].next
+    while index and records.all[index].marks & ~IN_GLOBAL != records.stamp:
+        record = records.all[index]
+        record.marks = record.marks & IN_GLOBAL | records.stamp
+        index = record.next
 
 
 @native
-def sweep(records: Records) -> int:
-    """Frees what was not marked. Returns how many records stay."""
-    records.free = records.made = kept = 0
-    for index in range(records.count - 1, 0, -1):
+def sweep(records: Records, is_full: bool) -> None:
+    """Frees what was not marked: of all records, or else of the young ones."""
+    candidates = records.count - 1 if is_full else records.young_count
+    records.young_count = 0
+    if is_full:
+        records.free = records.old_count = 0
+    for place in range(candidates):
+        index = candidates - place if is_full else records.young[place]
         record = records.all[index]
-        if record.is_marked:
-            record.is_marked = 0
-            kept += 1
+        is_marked = record.marks & ~IN_GLOBAL == records.stamp
+        if record.marks & IN_GLOBAL and (is_marked or not is_full):
+            records.old_count += 1
+        elif is_marked:
+            records.young[records.young_count] = index
+            records.young_count += 1
         else:
             record.next = records.free
             records.free = index
-    return kept
+    records.stamp = records.stamp % (1 << 30) + 2
 
 
 @native
 def drop_all(records: Records) -> None:
-    records.count, records.free, records.made = 1, 0, 0
+    records.count, records.stamp = 1, 2
+    records.free = records.young_count = records.old_count = 0
     fill_bytes(records.all.address, 0, sizeof(Record))

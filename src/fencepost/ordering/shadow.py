@@ -7,6 +7,7 @@ from fencepost.native.primitives import call, copy_bytes, lowest_bit
 from fencepost.ordering.access import NO_CTA, PAGE_SHIFT, Access, Page, Region
 from fencepost.ordering.conflicts import join_cell, write_cell
 from fencepost.ordering.records import (
+    IN_GLOBAL,
     LANE_BITS,
     LANE_MASK,
     MAX_RECORDS,
@@ -135,7 +136,8 @@ def _settles(cell: U32s, records: Array[Record], serial: int, mode: int, lane: i
 
 @inline
 def mode_of(access: Access, region: Region) -> int:
-    """The record of a plain write; negative for an access that joins those since the last write."""
+    """Precedes any update of cells. The record of a plain write, else a negative number."""
+    access.record.marks |= IN_GLOBAL * (region.cta == NO_CTA)
     if access.record.kind & (WRITES | STRONG) == WRITES:
         return access.index
     return _READS_GLOBAL if region.cta == NO_CTA else _READS_SHARED
