@@ -1,6 +1,8 @@
 """The commands. Each imports what it needs itself, so that `--help` is quick."""
 
+import atexit
 import contextlib
+import gc
 import sys
 from pathlib import Path
 from typing import Any, Literal
@@ -41,6 +43,7 @@ def check(paths: tuple[Path, ...], **given: Any) -> None:
     from fencepost.api.files import check_files
     from fencepost.cli.output import conclude, prepare_output
 
+    atexit.register(gc.freeze)  # or the interpreter spends a tenth of a short run collecting
     options = options_of(given)
     prepare_output(options, [*paths])
     conclude(check_files(paths, launch_of(given), options), options, sys.stdout)

@@ -1,6 +1,7 @@
 """Runs a CUDA C++ source file or binary to its end."""
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -45,6 +46,7 @@ def run_cuda_program(
             command = [str(binary), *argv[1:]]
             channel, child = stack.enter_context(started(command, environment, shared_file))
         process = Process(channel, exports)
+        gc.collect()  # only seven memories fit in an address space, so earlier ones must go
         with fields.about("reserving addresses for the GPU's memory"):
             memory = Memory(shared_file, process)
         runtime = Runtime(path.stem, linkage.version, gpu, sms, on_launch, process, memory)
