@@ -1,6 +1,5 @@
 """The `fencepost` command."""
 
-import gc
 import sys
 import traceback
 
@@ -11,7 +10,6 @@ from fencepost.render.safety import printable_lines
 
 
 def main(argv: list[str] | None = None) -> None:
-    gc.set_threshold(100_000)  # collecting during imports is a tenth of a short run
     try:
         app(argv, prog_name="fencepost")
     except InputError as error:

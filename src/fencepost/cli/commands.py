@@ -27,8 +27,13 @@ _STATUS = (
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="fencepost", message="%(package)s %(version)s")
-def app() -> None:
+@click.pass_context
+def app(context: click.Context) -> None:
     """Run compiled GPU kernels on a CPU, and find missing fences, races and deadlocks."""
+    # Collecting during imports and at exit is a fifth of a short check. A program may rely on it.
+    if context.invoked_subcommand != "run":
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
 
 
 @app.command(epilog=_STATUS)
@@ -43,7 +48,6 @@ def check(paths: tuple[Path, ...], **given: Any) -> None:
     from fencepost.api.files import check_files
     from fencepost.cli.output import conclude, prepare_output
 
-    atexit.register(gc.freeze)  # or the interpreter spends a tenth of a short run collecting
     options = options_of(given)
     prepare_output(options, [*paths])
     conclude(check_files(paths, launch_of(given), options), options, sys.stdout)
