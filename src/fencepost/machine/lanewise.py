@@ -5,7 +5,18 @@ from typing import NamedTuple
 
 from fencepost.machine.op import LANES, Op, Registers
 from fencepost.native.memory import I32s, layout
-from fencepost.native.vector import BOOL, S32, S64, U32, Kind, Traced, Vector, load, select, store
+from fencepost.native.vector import (
+    BOOL,
+    S32,
+    S64,
+    U32,
+    Kind,
+    Traced,
+    Vector,
+    load,
+    store,
+    store_where,
+)
 
 UNIFORM = 0  # as `stored_bits`: one word for the whole warp, written whichever lanes are active
 
@@ -37,7 +48,7 @@ def lanewise_op(
     if name not in _variants:
 
         def body(warp: Vector, op: Vector, lanes: Vector) -> None:
-            _run(compute, results, sources, warp, op, lanes.to(U32).view(BOOL))
+            _run(compute, results, sources, warp, op, lanes.to(U32))
 
         _variants[name] = Traced(name, compute.__module__, [Registers, Op, int], body)
     operands = I32s(slot.register for slot in (*results, *sources))
@@ -61,10 +72,12 @@ def _run(
     for place, slot, value in zip(places[: len(results)], results, values, strict=True):
         assert value.kind.bits == slot.kind.bits, f"computed {value.kind}, not {slot.kind}"
         bits = value.view(_integer(slot.kind)).to(_stored(slot))
-        merged = bits if slot.stored_bits == UNIFORM else select(active, bits, _load(place, slot))
-        if slot.stored_bits == 1:  # without AVX-512, LLVM stores a vector of bits one at a time
-            merged = bits.view(U32) & active.view(U32) | load(place, U32) & ~active.view(U32)
-        store(place, merged.view(U32))
+        if slot.stored_bits == UNIFORM:
+            store(place, bits)
+        elif slot.stored_bits == 1:  # without AVX-512, LLVM stores a vector of bits one at a time
+            store(place, bits.view(U32) & active | load(place, U32) & ~active)
+        else:
+            store_where(active, place, bits)
 
 
 def _integer(kind: Kind) -> Kind:

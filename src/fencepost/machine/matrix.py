@@ -6,13 +6,14 @@ only on the instruction. Products of floats of 8 bits or fewer are summed in f64
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from fencepost.machine.formats import FORMATS, widen
 from fencepost.native.vector import (
     F32,
     F64,
+    REGISTER_FILE_BITS,
     S8,
     S64,
     U8,
@@ -22,6 +23,7 @@ from fencepost.native.vector import (
     Vector,
     concatenate,
     constant,
+    fma,
     load,
     repeat,
     store,
@@ -30,6 +32,8 @@ from fencepost.native.vector import (
 ROW_BYTES = 16
 STRIP = 16
 IN_ORDER = tuple(range(STRIP))
+
+MultiplyAdd = Callable[[Vector, Vector, Vector], Vector]
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,27 @@ def panel_loader(
 
     name = f"panel.{element.name}.{element.per_row}.{depth}.{is_k_major}.{order == IN_ORDER}"
     return Traced(name, __name__, [int] * 3, load_panel)
+
+
+def sum_products(
+    depth: int,
+    starts: Sequence[Vector],
+    factors: Callable[[Vector, int], tuple[Vector, Vector]],
+    multiply_add: MultiplyAdd = fma,
+) -> list[Vector]:
+    """Adds to the `n`th start the product of `factors(k, n)`, for each k in order.
+
+    It takes as many sums at a time as fill half of the host's registers, so that none spills.
+    """
+    together = max(1, REGISTER_FILE_BITS // 2 // (len(starts[0]) * starts[0].kind.bits))
+
+    def sum_from(first: int) -> list[Vector]:
+        def add_k(k: Vector, sums: list[Vector]) -> list[Vector]:
+            return [multiply_add(*factors(k, n), total) for n, total in enumerate(sums, first)]
+
+        return repeat(constant([depth], S64), add_k, starts[first : first + together])
+
+    return [total for first in range(0, len(starts), together) for total in sum_from(first)]
 
 
 def _value(fields: Vector, element: Element) -> Vector:

@@ -34,6 +34,9 @@ BOOL, U8, U16, U32, U64, U128 = (Kind("unsigned", bits) for bits in (1, 8, 16, 3
 S8, S16, S32, S64, S128 = (Kind("signed", bits) for bits in (8, 16, 32, 64, 128))
 F16, F32, F64 = (Kind("float", bits) for bits in (16, 32, 64))
 
+_HAS_AVX512 = llvm.get_host_cpu_features().get("avx512f", False)
+REGISTER_FILE_BITS = 32 * 512 if _HAS_AVX512 else 16 * 256
+
 _builders: list[Any] = []
 
 
@@ -254,6 +257,28 @@ def when(condition: Vector) -> Iterator[None]:
     """Runs the block if a one-lane condition holds. Its values do not outlive it."""
     with _builder().if_then(_builder().extract_element(condition.value, U32.llvm(0))):
         yield
+
+
+def store_where(lanes: Vector, address: Vector, vector: Vector) -> None:
+    """`lanes` has a bit for each of 32. Without mask registers it pays to skip the merge."""
+    is_whole = lanes.to(S32) == -1 if not _HAS_AVX512 else constant([0], BOOL)
+    with when(is_whole):
+        store(address, vector)
+    with when(~is_whole):
+        old = load(address, vector.kind, len(vector))
+        store(address, select(lanes.to(U32).view(BOOL), vector, old))
+
+
+def spill(parts: Sequence[Vector]) -> Vector:
+    """The address of a copy of the vectors, end to end, that lasts until the function returns."""
+    size = len(parts[0]) * parts[0].kind.bits // 8
+    with _builder().goto_entry_block():
+        room = _builder().alloca(ir.ArrayType(U8.llvm, size * len(parts)))
+    room.align = 64
+    address = Vector(_builder().bitcast(_builder().ptrtoint(room, S64.llvm), _type(S64, 1)), S64)
+    for number, part in enumerate(parts):
+        store(address + number * size, part)
+    return address
 
 
 def repeat(

@@ -23,6 +23,7 @@ from fencepost.native.vector import (
     repeat,
     select,
     store,
+    store_where,
     traced,
 )
 
@@ -130,13 +131,12 @@ def _join_planes(target: Vector, source: Vector, slots: Vector, planes: Vector) 
 
 def _join_lanes(target: Vector, source: Vector, lanes: Vector) -> None:
     mine, theirs = load(target, S32, LANES), load(source, S32, LANES)
-    store(target, select(lanes.to(U32).view(BOOL), intrinsic("smax", mine, theirs), mine))
+    store_where(lanes, target, intrinsic("smax", mine, theirs))
 
 
 def _advance_lanes(target: Vector, time: Vector, lanes: Vector) -> None:
-    mine = load(target, S32, LANES)
-    later = intrinsic("smax", mine, time.to(S32).repeat(LANES))
-    store(target, select(lanes.to(U32).view(BOOL), later, mine))
+    later = intrinsic("smax", load(target, S32, LANES), time.to(S32).repeat(LANES))
+    store_where(lanes, target, later)
 
 
 def _lanes_reached(times: Vector, time: Vector) -> Vector:

@@ -44,7 +44,6 @@ from fencepost.native.function import native
 from fencepost.native.memory import view
 from fencepost.native.primitives import call, lowest_bit
 from fencepost.native.vector import (
-    BOOL,
     S32,
     U32,
     Kind,
@@ -52,8 +51,8 @@ from fencepost.native.vector import (
     Vector,
     constant,
     load,
-    select,
     store,
+    store_where,
 )
 from fencepost.ordering.access import NO_CTA
 from fencepost.ordering.actor import tick
@@ -86,7 +85,7 @@ def unpacker(size: int, is_signed: bool = False, transposition: str = "") -> Tra
                     word.to(Kind("signed" if is_signed else "unsigned", 8 * size)).to(S32).view(U32)
                 )
             place = registers + 4 * LANES * index
-            store(place, select(lanes.to(U32).view(BOOL), word, load(place, U32, LANES)))
+            store_where(lanes, place, word)
 
     return Traced(f"unpack.{size}.{is_signed}.{transposition}", __name__, [int] * 3, unpack)
 

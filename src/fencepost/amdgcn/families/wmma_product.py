@@ -7,7 +7,7 @@ import functools
 
 from fencepost.amdgcn.alu.values import Form, bits_of, decode, encode, field, pack, read_all
 from fencepost.machine.formats import FORMATS, Rounding, widen
-from fencepost.machine.matrix import STRIP
+from fencepost.machine.matrix import STRIP, sum_products
 from fencepost.machine.op import LANES
 from fencepost.native.vector import (
     F32,
@@ -20,7 +20,6 @@ from fencepost.native.vector import (
     clamp,
     concatenate,
     constant,
-    fma,
     load,
     repeat,
     store,
@@ -101,14 +100,11 @@ def product(addend: Form, result: str, depth: int, kind: Kind, saturates: bool) 
         starts = [constant([0] * LANES, kind) if is_integer else each.to(kind) for each in old]
 
         def sum_half(half: int) -> list[Vector]:
-            def add_k(k: Vector, sums: list[Vector]) -> list[Vector]:
-                a = panels + (k * STRIP + ROWS * half) * width
-                b = load(panels + PANEL_BYTES + k * STRIP * width, kind, STRIP)
-                return [
-                    fma(load(a + n * width, kind).repeat(STRIP), b, sums[n]) for n in range(ROWS)
-                ]
+            def factors(k: Vector, n: int) -> tuple[Vector, Vector]:
+                a = load(panels + (k * STRIP + ROWS * half + n) * width, kind).repeat(STRIP)
+                return a, load(panels + PANEL_BYTES + k * STRIP * width, kind, STRIP)
 
-            return repeat(panels.like(depth), add_k, [_half(start, half) for start in starts])
+            return sum_products(depth, [_half(start, half) for start in starts], factors)
 
         totals = [concatenate(halves) for halves in zip(sum_half(0), sum_half(1), strict=True)]
         if is_integer:  # f32 sums these products exactly

@@ -3,7 +3,7 @@
 import functools
 import math
 
-from fencepost.machine.matrix import STRIP, Element, panel_loader
+from fencepost.machine.matrix import STRIP, Element, panel_loader, sum_products
 from fencepost.machine.variants import variants
 from fencepost.native.memory import F64s, I64s, Struct
 from fencepost.native.vector import (
@@ -15,7 +15,6 @@ from fencepost.native.vector import (
     Kind,
     Traced,
     Vector,
-    fma,
     load,
     repeat,
     select,
@@ -118,15 +117,12 @@ def _product(type: str, kind: Kind, depth: int, negates: bool, saturates: bool) 
                 + ((first + block >> 1) * depth * STRIP + (first + block & 1) * BLOCK) * width
             )
 
-            def add_k(k: Vector, sums: list[Vector]) -> list[Vector]:
+            def factors(k: Vector, n: int) -> tuple[Vector, Vector]:
                 a = load(a_panel + k * STRIP * width, kind, STRIP)
-                b = [
-                    load(b_block + (k * STRIP + n) * width, kind).repeat(STRIP)
-                    for n in range(BLOCK)
-                ]
-                return [fma(-a if negates else a, b[n], sums[n]) for n in range(BLOCK)]
+                b = load(b_block + (k * STRIP + n) * width, kind).repeat(STRIP)
+                return -a if negates else a, b
 
-            sums = repeat(block.like(depth), add_k, [sum_start(value, type, kind) for value in old])
+            sums = sum_products(depth, [sum_start(value, type, kind) for value in old], factors)
             for place, bits, value, total in zip(places, held, old, sums, strict=True):
                 new = sum_end(total, value, type, saturates)
                 store(place, select(disabled.to(U16).view(BOOL), bits, new))

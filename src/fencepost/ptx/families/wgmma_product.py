@@ -3,7 +3,7 @@
 import functools
 
 from fencepost.machine.formats import FORMATS, narrow, widen
-from fencepost.machine.matrix import STRIP
+from fencepost.machine.matrix import STRIP, sum_products
 from fencepost.machine.op import LANES
 from fencepost.native.memory import I32s, Struct
 from fencepost.native.vector import (
@@ -16,7 +16,6 @@ from fencepost.native.vector import (
     Vector,
     clamp,
     constant,
-    fma,
     load,
     repeat,
     select,
@@ -73,12 +72,11 @@ def product(type: str, kind: Kind, depth: int, negates: bool, saturates: bool) -
             old = [read_accumulator(bits, type) for bits in held]
             b_block = b_panel + ((block >> 1) * depth * STRIP + (block & 1) * 8) * width
 
-            def add_k(k: Vector, sums: list[Vector]) -> list[Vector]:
-                a = [load(spread + (2 * k + n) * LANES * width, kind, LANES) for n in (0, 1)]
-                b = [load(b_block + (k * STRIP + 4 * n) * width, kind, 4) for n in (0, 1)]
-                return [fma(a[n // 2], b[n % 2].repeat(LANES), sums[n]) for n in range(4)]
+            def factors(k: Vector, n: int) -> tuple[Vector, Vector]:
+                a = load(spread + (2 * k + n // 2) * LANES * width, kind, LANES)
+                return a, load(b_block + (k * STRIP + n % 2 * 4) * width, kind, 4).repeat(LANES)
 
-            sums = repeat(block.like(depth), add_k, [sum_start(o, type, kind) for o in old])
+            sums = sum_products(depth, [sum_start(o, type, kind) for o in old], factors)
             new = [sum_end(s, o, type, saturates) for s, o in zip(sums, old, strict=True)]
             if type == "f16":
                 new = [new[0] | new[1] << 16, new[2] | new[3] << 16]

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fencepost.machine.formats import FORMATS, bit_field, widen
+from fencepost.machine.matrix import split_row
 from fencepost.machine.op import LANES
-from fencepost.native.vector import F32, F64, S32, U32, U64, Kind, Vector, constant, select
+from fencepost.native.vector import F32, F64, S32, U8, U32, U64, Kind, Vector, constant, select
 
 QUAD = 4
 BAND_ROWS = 8
@@ -35,33 +36,28 @@ class Element:
         return self.register.bits // self.stride
 
     @property
-    def reads(self) -> int:
-        """How many values `read` gives of one register. Single bits are taken all at once."""
-        return 1 if self.name == "b1" else self.per_register
-
-    @property
     def summed_as(self) -> Kind:
         if self.name not in FORMATS:
             return S32
         return F32 if self.stride in (16, 32) else F64
 
-    def read(self, register: Vector, index: Vector) -> Vector:
+    def fields(self, register: Vector) -> Vector:
+        """A tile's encodings, row by row. Single bits are taken a word at a time."""
         if self.name in ("f64", "b1"):
             return register.view(self.summed_as)
-        bits = register >> index * self.stride + self.offset
+        return split_row(register.view(U8), self.stride, LANES * self.per_register) >> self.offset
+
+    def values(self, fields: Vector) -> Vector:
+        if self.name in ("f64", "b1"):
+            return fields
         if self.name in FORMATS:
-            return widen(bits, FORMATS[self.name]).to(self.summed_as)
-        return bit_field(bits, 0, self.stride, self.name[0] == "s").view(S32)
+            return widen(fields, FORMATS[self.name]).to(self.summed_as)
+        return bit_field(fields.to(U32), 0, self.stride, self.name[0] == "s").view(S32)
 
 
 def from_quad_lane(tile: Vector, member: int) -> Vector:
     """Gives each lane what one member of its quad holds."""
     return tile.pick([lane - lane % QUAD + member for lane in range(LANES)])
-
-
-def for_column(tile: Vector, member: int, parity: int) -> Vector:
-    """Gives each lane what one member holds of B, in the lane's even or odd accumulator column."""
-    return tile.pick([(2 * (lane % QUAD) + parity) * QUAD + member for lane in range(LANES)])
 
 
 def _by_member(values: Sequence[int]) -> Vector:

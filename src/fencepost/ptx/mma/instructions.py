@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fencepost.machine.matrix import MultiplyAdd
 from fencepost.machine.rounding import multiply_add
 from fencepost.native.vector import F32, F64, S32, U16, U32, Kind, Vector, intrinsic
 from fencepost.ptx.arithmetic.float_types import ROUNDINGS, float_type
@@ -22,7 +23,6 @@ from fencepost.ptx.mma.fragments import (
 from fencepost.ptx.mma.product import (
     QUAD_PAIR_LAYOUTS,
     Multiplicand,
-    MultiplyAdd,
     accumulate,
     quad_pair_product,
 )

@@ -1,17 +1,18 @@
 """`D = A * B + C` on a warp's fragments.
 
 The ISA leaves the order of the sum open. Ours depends only on the instruction: one chain of fused
-multiply-adds from C, in f32 for 16- and 32-bit floats, and otherwise in f64 and rounded once.
+multiply-adds from C in order of k, in f32 for 16- and 32-bit floats, else in f64 and rounded once.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from fencepost.machine.matrix import MultiplyAdd, sum_products
 from fencepost.machine.op import LANES
-from fencepost.native.vector import U32, Vector, concatenate, constant, fma, repeat, select
-from fencepost.ptx.mma.fragments import QUAD, Element, for_column, from_quad_lane
+from fencepost.native.vector import Vector, concatenate, fma, load, select, spill
+from fencepost.ptx.mma.fragments import BAND_ROWS, QUAD, Element
 
-MultiplyAdd = Callable[[Vector, Vector, Vector], Vector]
+COLUMNS = 2 * QUAD
 
 
 @dataclass(frozen=True)
@@ -21,14 +22,32 @@ class Multiplicand:
     scales: Sequence[Vector] = ()
     """One for each register, if it is block-scaled."""
 
-    def tiles(self, index: Vector) -> list[Vector]:
-        """The value of each register's `index`th element."""
-        tiles = [self.element.read(register, index) for register in self.registers]
-        return (
-            [t * scale for t, scale in zip(tiles, self.scales, strict=True)]
-            if self.scales
-            else tiles
-        )
+    def tiles(self, arrange: Callable[[Vector], Vector]) -> list[Vector]:
+        """Each register's values, row by row and then as `arrange` has them."""
+        element = self.element
+        tiles = [element.values(arrange(element.fields(register))) for register in self.registers]
+        for n, scale in enumerate(self.scales):
+            tiles[n] *= arrange(
+                scale.pick([i // element.per_register for i in range(len(tiles[n]))])
+            )
+        return tiles
+
+
+def _by_k(tile: Vector) -> Vector:
+    """For each k of a tile of B, its even columns and then its odd ones, as a quad holds them."""
+    span, columns = len(tile) // COLUMNS, (*range(0, COLUMNS, 2), *range(1, COLUMNS, 2))
+    return tile.pick([column * span + k for k in range(span) for column in columns])
+
+
+def _reader(tiles: Sequence[Vector], bands: int) -> Callable[[Vector, int], Vector]:
+    """A function of k and a row that gives that element of A, once for each column."""
+    start, kind, span = spill(tiles), tiles[0].kind, len(tiles[0]) // BAND_ROWS
+
+    def read(k: Vector, row: int) -> Vector:
+        place = (k & -span) * bands * BAND_ROWS + (k & span - 1) + row * span
+        return load(start + place * (kind.bits // 8), kind).repeat(COLUMNS)
+
+    return read
 
 
 def accumulate(
@@ -39,25 +58,28 @@ def accumulate(
     stored: Multiplicand | None = None,
 ) -> list[Vector]:
     """`stored` is zero where a sparse A has no element, so that an infinity in B is passed over."""
-    bands = len(c) // 2
+    bands, kind, b_tiles = len(c) // 2, c[0].kind, b.tiles(_by_k)
+    readers = [_reader(each.tiles(lambda tile: tile), bands) for each in (a, stored) if each]
+    b_panel = spill(b_tiles)
 
-    def add_one_of_each_register(index: Vector, totals: list[Vector]) -> list[Vector]:
-        index, totals = index.repeat(LANES), list(totals)
-        a_tiles, b_tiles = a.tiles(index), b.tiles(index)
-        stored_tiles = stored.tiles(index) if stored else []
-        for step, b_tile in enumerate(b_tiles):
-            for member in range(QUAD):
-                columns = [for_column(b_tile, member, parity) for parity in range(2)]
-                for band in range(bands):
-                    row = from_quad_lane(a_tiles[step * bands + band], member)
-                    for n, column in enumerate(columns, 2 * band):
-                        if stored:
-                            is_stored = from_quad_lane(stored_tiles[step * bands + band], member)
-                            column = select(is_stored == 0, 0, column)
-                        totals[n] = multiply_add(row, column, totals[n])
-        return totals
+    def factors(k: Vector, row: int) -> tuple[Vector, Vector]:
+        left, *is_stored = (read(k, row) for read in readers)
+        right = load(b_panel + k * COLUMNS * (kind.bits // 8), kind, COLUMNS)
+        return left, select(is_stored[0] == 0, 0, right) if is_stored else right
 
-    return repeat(constant([a.element.reads], U32), add_one_of_each_register, c)
+    rows = [
+        even.pick([odd * LANES + row * QUAD + t for odd in (0, 1) for t in range(QUAD)], odds)
+        for even, odds in zip(c[::2], c[1::2], strict=True)
+        for row in range(BAND_ROWS)
+    ]
+    rows = sum_products(len(b_tiles) * len(b_tiles[0]) // COLUMNS, rows, factors, multiply_add)
+    return [
+        concatenate(rows[first : first + BAND_ROWS]).pick(
+            [lane // QUAD * COLUMNS + odd * QUAD + lane % QUAD for lane in range(LANES)]
+        )
+        for first in range(0, len(rows), BAND_ROWS)
+        for odd in (0, 1)
+    ]
 
 
 # `m8n8k4` on f16 is four products, each in two quads 16 lanes apart. These give the row and column
