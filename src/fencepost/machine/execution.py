@@ -13,7 +13,7 @@ import numpy as np
 from fencepost.launch.errors import InputError
 from fencepost.launch.model import Buffer, Launch
 from fencepost.machine.clusters import release_clusters
-from fencepost.machine.memory import COMPILE_VARIANT, FIND_BUFFER, STAGING_STRIDE, Pages, new_region
+from fencepost.machine.memory import COMPILE_VARIANT, FIND_BUFFER, Pages, new_region
 from fencepost.machine.op import LANES
 from fencepost.machine.scheduler import (
     FEWEST_RECORDS_PER_SWEEP,
@@ -30,6 +30,7 @@ from fencepost.native.arena import Arena, allocate, release, reserve, reset
 from fencepost.native.memory import Array, I64s, U8s, U32s, sizeof, view
 from fencepost.native.primitives import Callback
 from fencepost.ordering.access import NO_CTA, PAGE_SHIFT, Access, Page, Region
+from fencepost.ordering.aligned import STAGING_STRIDE
 from fencepost.ordering.facts import BUCKETS, OUT_OF_BOUNDS, Facts, in_order
 from fencepost.ordering.flags import Flags
 from fencepost.ordering.observer import Observer

@@ -1,16 +1,29 @@
 """Address spaces: turns the lanes' addresses into regions, and checks them against the shadow."""
 
-from fencepost.machine.op import LANES
+from fencepost.machine.op import ALL_LANES, LANES
 from fencepost.machine.state import Run, Warp, cta_at
 from fencepost.native.arena import Arena, allocate, reserve
 from fencepost.native.function import inline, native
 from fencepost.native.memory import Array, I64s, Struct, U32s, sizeof, view
 from fencepost.native.primitives import call, copy_bytes, lowest_bit
-from fencepost.native.vector import S64, U32, U64, Kind, Traced, Vector, load, select, store, traced
+from fencepost.native.vector import (
+    S64,
+    U32,
+    U64,
+    Kind,
+    Traced,
+    Vector,
+    constant,
+    load,
+    select,
+    store,
+    traced,
+    when,
+)
 from fencepost.ordering.access import NO_CTA, PAGE_SHIFT, PRIVATE, Page, Region
+from fencepost.ordering.aligned import STAGING_STRIDE, read_aligned, write_aligned
 from fencepost.ordering.facts import MISALIGNED, NO_SITE, OUT_OF_BOUNDS, note
 from fencepost.ordering.flags import Flags
-from fencepost.ordering.shadow import mode_of, settles, touch
 
 GLOBAL, OWN_SHARED, CLUSTER_SHARED, LOCAL, GENERIC = range(5)
 
@@ -117,29 +130,31 @@ def address_of(warp: Warp, place: Place, lane: int) -> int:
 @native
 def load_addresses(warp: Warp, place: Place) -> None:
     """Puts every lane's generic address in `run.addresses`."""
-    addresses, offset = warp.run.addresses, place.offset
-    narrow = warp.registers + place.register
-    if place.is_wide:
-        _add_wide(addresses, narrow, offset)
+    addresses, register = warp.run.addresses, warp.registers + place.register
+    if place.space == GLOBAL or place.space == GENERIC:
+        window = own = 0
     else:
-        _add_narrow(addresses, narrow, offset)
-    if place.space != GLOBAL and place.space != GENERIC:
         window = LOCAL_WINDOW if place.space == LOCAL else SHARED_WINDOW
         own = warp.cta.rank * SHARED_STRIDE if place.space == OWN_SHARED else 0
-        _enter_window(addresses, window, own)
+    if place.is_wide:
+        _add_wide(addresses, register, place.offset, window, own)
+    else:
+        _add_narrow(addresses, register, place.offset, window, own)
 
 
 def _adder(kind: Kind) -> Traced:
-    def add(addresses: Vector, register: Vector, offset: Vector) -> None:
-        store(addresses, load(register, kind, LANES).to(S64) + offset.repeat(LANES))
+    def add(
+        addresses: Vector, register: Vector, offset: Vector, window: Vector, own: Vector
+    ) -> None:
+        base = load(register, kind, LANES)
+        with when(window == 0):
+            store(addresses, base.to(S64) + offset.repeat(LANES))
+        with when(window != 0):
+            low = base.to(U32) + offset.to(U32).repeat(LANES)
+            low += select(low < SHARED_STRIDE, own.to(U32).repeat(LANES), 0)
+            store(addresses, low.to(S64) + window.repeat(LANES))
 
-    return Traced(f"add_{kind}", __name__, [I64s, U32s, int], add)
-
-
-def _into_window(addresses: Vector, window: Vector, own: Vector) -> None:
-    low = load(addresses, S64, LANES) & 0xFFFFFFFF
-    rank = select(low < SHARED_STRIDE, own.repeat(LANES), 0)
-    store(addresses, low + rank + window.repeat(LANES))
+    return Traced(f"add_{kind}", __name__, [I64s, U32s, int, int, int], add)
 
 
 def _lanes_inside(addresses: Vector, start: Vector, last: Vector, misalignment: Vector) -> Vector:
@@ -148,9 +163,27 @@ def _lanes_inside(addresses: Vector, start: Vector, last: Vector, misalignment: 
     return (inside & ((address & misalignment.to(U64).repeat(LANES)) == 0)).view(U32)
 
 
+def _all_inside(addresses: Vector, start: Vector, last: Vector, misalignment: Vector) -> Vector:
+    signs = bits = constant([0] * 4, S64)
+    for first in range(0, LANES, 4):
+        address = load(addresses + 8 * first, S64, 4)
+        offset = address - start.repeat(4)
+        signs, bits = signs | offset | last.repeat(4) - offset, bits | address
+    return ((signs < 0) | (bits & misalignment.repeat(4) != 0)).view(Kind("unsigned", 4)) == 0
+
+
 _add_wide, _add_narrow = _adder(S64), _adder(U32)
-_enter_window = traced(_into_window, I64s, int, int)
-lanes_inside = traced(_lanes_inside, I64s, int, int, int)
+_each_inside, _are_all_inside = (
+    traced(f, I64s, int, int, int) for f in (_lanes_inside, _all_inside)
+)
+
+
+@inline
+def lanes_inside(addresses: I64s, start: int, last: int, misalignment: int) -> int:
+    """The lanes from `start` to `start + last`. Usually all are, which is quicker to see."""
+    if _are_all_inside(addresses, start, last, misalignment):
+        return ALL_LANES
+    return _each_inside(addresses, start, last, misalignment)
 
 
 @native
@@ -198,7 +231,7 @@ def next_group(warp: Warp, site: int, space: int, size: int, alignment: int, lan
 @inline
 def same_address(run: Run, lanes: int) -> int:
     """Those of `lanes` whose `run.addresses` equal the first one's."""
-    return lanes & lanes_inside(run.addresses, run.addresses[lowest_bit(lanes)], 0, 0)
+    return lanes & _each_inside(run.addresses, run.addresses[lowest_bit(lanes)], 0, 0)
 
 
 @inline
@@ -213,15 +246,7 @@ def touch_lanes(run: Run, region: Region, size: int, lanes: int) -> None:
     if region.cta != PRIVATE and not region.tracks_reads:
         region.has_untracked_reads = True
     elif region.cta != PRIVATE:
-        access, addresses, start = run.access, run.addresses, generic_start(region)
-        pages, records, serial = region.pages, access.records.all, access.serial
-        mode = mode_of(access, region)
-        while lanes:
-            lane = lowest_bit(lanes)
-            lanes &= lanes - 1
-            offset = addresses[lane] - start
-            if not settles(pages[offset >> PAGE_SHIFT], records, serial, mode, offset, size, lane):
-                touch(access, region, offset, size, lane)
+        read_aligned(run.access, region, run.addresses, generic_start(region), size, lanes, 0)
 
 
 @inline
@@ -239,26 +264,38 @@ def move(target: int, source: int, size: int) -> None:
         copy_bytes(target, source, size)
 
 
-STAGING_STRIDE = 32
+@inline
+def _copy_lanes(staging: int, data: int, addresses: I64s, size: int, lanes: int) -> None:
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        copy_bytes(staging + lane * STAGING_STRIDE, data + addresses[lane], size)
+
+
+@native
+def fetch_lanes(run: Run, region: Region, size: int, lanes: int) -> None:
+    """Checks each lane's read of memory that is not private, and puts it in `run.staging`."""
+    touch_lanes(run, region, size, lanes)
+    staging, data = run.staging.address, region.data - generic_start(region)
+    if size == 16:
+        _copy_lanes(staging, data, run.addresses, 16, lanes)
+    elif size == 8:
+        _copy_lanes(staging, data, run.addresses, 8, lanes)
+    elif size == 4:
+        _copy_lanes(staging, data, run.addresses, 4, lanes)
+    elif size == 2:
+        _copy_lanes(staging, data, run.addresses, 2, lanes)
+    else:
+        _copy_lanes(staging, data, run.addresses, size, lanes)
 
 
 @native
 def store_lanes(run: Run, region: Region, size: int, lanes: int) -> None:
     """Checks and makes each lane's write of its `run.staging` bytes."""
-    access, addresses, start = run.access, run.addresses, generic_start(region)
-    staging, data, owner = run.staging.address, region.data, region.cta
-    pages, records, serial = region.pages, access.records.all, access.serial
-    mode = mode_of(access, region)
-    while lanes:
-        lane = lowest_bit(lanes)
-        lanes &= lanes - 1
-        offset, source = addresses[lane] - start, staging + lane * STAGING_STRIDE
-        if owner == PRIVATE:
-            offset += lane * region.size
-        else:
-            page = pages[offset >> PAGE_SHIFT]
-            is_journaled = owner != NO_CTA or page.saved != 0
-            if not (is_journaled and settles(page, records, serial, mode, offset, size, lane)):
-                access.incoming = source
-                touch(access, region, offset, size, lane)
-        move(data + offset, source, size)
+    addresses, staging = run.addresses, run.staging.address
+    if region.cta != PRIVATE:
+        write_aligned(run.access, region, addresses, generic_start(region), size, lanes, staging)
+        return
+    for lane in range(LANES):
+        if lanes >> lane & 1:
+            move(host_address(region, addresses[lane], lane), staging + lane * STAGING_STRIDE, size)

@@ -1,12 +1,13 @@
 """Moves the elements of a load or store between registers and bytes."""
 
-from fencepost.machine.memory import STAGING_STRIDE, generic_start, move
+from fencepost.machine.memory import generic_start, move
 from fencepost.machine.op import LANES
 from fencepost.machine.state import Warp
 from fencepost.native.function import inline, native
 from fencepost.native.memory import I32s, I64s, Struct, U8s, U16s, U32s, view
 from fencepost.native.primitives import fill_bytes, lowest_bit
 from fencepost.ordering.access import PRIVATE, Region
+from fencepost.ordering.aligned import STAGING_STRIDE
 
 
 class Elements(Struct):

@@ -279,7 +279,13 @@ def is_plainly_before(access: Access, earlier: Record) -> bool:
         return False
     if slot >= actor.timeline.split:
         return True
+    settled = actor.settled + (2 * slot + (earlier.kind & LANE_BY_LANE != 0))
+    is_own_clock = clock.address == actor.clock.address
+    if is_own_clock and earlier.time <= settled[0]:
+        return True
     known = lanes_reached(lane_times(clock, slot, LANE_VISIBLE), earlier.time)
     if earlier.kind & LANE_BY_LANE:
         known &= lanes_reached(lane_times(clock, slot, LANE_EXECUTED), earlier.time)
+    if is_own_clock and known == ALL_LANES:
+        settled[0] = earlier.time
     return earlier.lanes & ALL_LANES & ~known == 0

@@ -53,6 +53,7 @@ class Actor(Struct):
     common: I32s  # what the others know, while there are any
     informed: int
     own: I32s  # what each lane alone knows of itself: as a clock's lanes of `warp`, then `copies`
+    settled: I32s  # two times for each split slot, up to which `is_plainly_before` is known to hold
     version: int  # changes when it learns of other agents
     has_published: bool
 
@@ -73,6 +74,7 @@ def new_actor(timeline: Timeline, trail: Trail, warp: int, copies: int) -> Actor
     actor.timeline, actor.trail, actor.warp, actor.copies = timeline, trail, warp, copies
     actor.clock = new_clock(timeline)
     actor.own = view(I32s, allocate(timeline.arena, 8 * LANE_WORDS))
+    actor.settled = view(I32s, allocate(timeline.arena, 8 * timeline.split))
     actor.informed = ALL_LANES
     actor.time = 1
     complete(actor.clock, warp, 1)

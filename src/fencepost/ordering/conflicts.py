@@ -82,6 +82,13 @@ def report(
     fact.counted = access.serial
 
 
+@inline
+def _is_harmless(access: Access, earlier: Record, region: Region) -> bool:
+    """The usual case, which needs no `_check`."""
+    needed = requirement(access, earlier, region)
+    return not needed or (needed == IS_LANE_VISIBLE and is_plainly_before(access, earlier))
+
+
 @native
 def _check(
     access: Access, earlier: Record, lane: int, viewer: int, region: Region, at: int, given: int
@@ -91,8 +98,6 @@ def _check(
     `given` adds to the relation, if the pair is ordered at all.
     """
     needed = requirement(access, earlier, region)
-    if not needed or (needed == IS_LANE_VISIBLE and is_plainly_before(access, earlier)):
-        return True
     for_all = relate(access, earlier, MANY_LANES, MANY_LANES, region, True)
     relation = for_all
     is_general = for_all & needed == needed or (
@@ -176,12 +181,13 @@ def _check_list(
     records = access.records.all
     index, lane, is_general = first >> LANE_BITS, first & LANE_MASK, True
     while index:
-        is_general &= _check(access, records[index], lane, viewer, region, at, given)
+        if not _is_harmless(access, records[index], region):
+            is_general &= _check(access, records[index], lane, viewer, region, at, given)
         index, lane = records[index].next, SOME_LANE
     return is_general
 
 
-@native
+@inline
 def _check_writers(access: Access, cell: U32s, viewer: int, region: Region, at: int) -> None:
     """For a read, one of several writers of the same value will do."""
     records, lane = access.records.all, cell[0] & LANE_MASK
@@ -189,7 +195,10 @@ def _check_writers(access: Access, cell: U32s, viewer: int, region: Region, at: 
     if head.next:
         while chosen.next and not relate(access, chosen, lane, viewer, region, False) & IS_VISIBLE:
             chosen, lane = records[chosen.next], SOME_LANE
-    if _check(access, chosen, lane, viewer, region, at, 0) and chosen.address == head.address:
+    is_general = _is_harmless(access, chosen, region) or _check(
+        access, chosen, lane, viewer, region, at, 0
+    )
+    if is_general and chosen.address == head.address:
         head.met_by = access.serial
 
 

@@ -115,12 +115,12 @@ def mark_live(records: Records, region: Region) -> int:
 
 
 @inline
-def _cell(page: Page, at: int) -> U32s:
+def cell_at(page: Page, at: int) -> U32s:
     return page.cells + 2 * ((at & (PAGE_BYTES - 1)) >> page.shift)
 
 
 @inline
-def _settles(cell: U32s, records: Array[Record], serial: int, mode: int, lane: int) -> bool:
+def settles(cell: U32s, records: Array[Record], serial: int, mode: int, lane: int) -> bool:
     """Updates a cell at once if this access has met its records before. `mode` is `mode_of`."""
     writer, others = cell[0] >> LANE_BITS, records[cell[1] >> LANE_BITS]
     is_met = records[writer].met_by == serial if writer else mode != _READS_SHARED
@@ -132,6 +132,16 @@ def _settles(cell: U32s, records: Array[Record], serial: int, mode: int, lane: i
         cell[1] = others.successor << LANE_BITS | lane
         return True
     return False
+
+
+@inline
+def update_cell(
+    access: Access, region: Region, cell: U32s, mode: int, lane: int, at: int, size: int
+) -> None:
+    if mode > 0:
+        write_cell(access, cell, lane, region, at, size)
+    else:
+        join_cell(access, cell, lane, region, at, size)
 
 
 @inline
@@ -162,39 +172,16 @@ def touch(access: Access, region: Region, start: int, size: int, lane: int) -> N
             _refine(access, region, number, shift)
         if writes and not page.saved and region.cta == NO_CTA:
             _save(access, region, number)
-        cell, granule = _cell(page, at), 1 << page.shift
+        cell, granule = cell_at(page, at), 1 << page.shift
         stop = min(end, (number + 1) << PAGE_SHIFT)
         while at < stop:
-            if _settles(cell, records, serial, mode, lane):
-                pass
-            elif mode > 0:
-                write_cell(access, cell, lane, region, at, granule)
-            else:
-                join_cell(access, cell, lane, region, at, granule)
+            if not settles(cell, records, serial, mode, lane):
+                update_cell(access, region, cell, mode, lane, at, granule)
             cell, at = cell + 2, at + granule
-
-
-@inline
-def settles(
-    page: Page, records: Array[Record], serial: int, mode: int, start: int, size: int, lane: int
-) -> bool:
-    """The quick way for a power of two of bytes, aligned. Where it fails, call `touch`.
-
-    Hot loops hold its arguments in registers. A write to global memory needs `page.saved` first.
-    """
-    count = size >> page.shift
-    if not count or not page.cells:
-        return False
-    cell = _cell(page, start)
-    while _settles(cell, records, serial, mode, lane):
-        if count == 1:
-            return True
-        cell, count = cell + 2, count - 1
-    return False
 
 
 @native
 def last_write(region: Region, at: int) -> int:
     """A reference to the last plain write of a byte, or 0."""
     page = region.pages[at >> PAGE_SHIFT]
-    return _cell(page, at)[0] if page.cells else 0
+    return cell_at(page, at)[0] if page.cells else 0

@@ -12,21 +12,20 @@ from fencepost.machine.memory import (
     GLOBAL,
     LOCAL_WINDOW,
     SHARED_WINDOW,
-    STAGING_STRIDE,
+    fetch_lanes,
     find_range,
     generic_start,
     host_address,
     lanes_inside,
-    move,
     next_group,
     store_lanes,
-    touch_lanes,
 )
 from fencepost.machine.op import LANES, NEXT, STOP, Op
 from fencepost.native.function import inline, native
 from fencepost.native.memory import I64s, Struct, view
 from fencepost.native.primitives import copy_bytes, fill_bytes, lowest_bit
 from fencepost.ordering.access import PRIVATE, Region
+from fencepost.ordering.aligned import STAGING_STRIDE
 from fencepost.ordering.records import SCOPE_SHIFT, UNUSED, WRITES
 from fencepost.ordering.shadow import touch
 
@@ -184,12 +183,7 @@ def _move_group(wave: Wave, region: Region, writes: bool, size: int, lanes: int)
     if aligned and writes:
         store_lanes(run, region, size, aligned)
     elif aligned:
-        touch_lanes(run, region, size, aligned)
-        addresses, staging, data = run.addresses, run.staging.address, region.data - start
-        while aligned:
-            lane = lowest_bit(aligned)
-            aligned &= aligned - 1
-            move(staging + lane * STAGING_STRIDE, data + addresses[lane], size)
+        fetch_lanes(run, region, size, aligned)
     while others:
         _move_lane(wave, region, writes, size, lowest_bit(others))
         others &= others - 1

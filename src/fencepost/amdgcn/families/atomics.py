@@ -24,7 +24,7 @@ from fencepost.amdgcn.families.loads import (
 from fencepost.amdgcn.registers import EXEC
 from fencepost.amdgcn.state import Wave
 from fencepost.amdgcn.syntax import Function, Instruction, Register
-from fencepost.machine.memory import STAGING_STRIDE, generic_start, move, next_group
+from fencepost.machine.memory import generic_start, move, next_group
 from fencepost.machine.op import LANES
 from fencepost.machine.reductions import reduction
 from fencepost.machine.strong import flag_changed, read_strong, write_strong
@@ -34,6 +34,7 @@ from fencepost.native.primitives import call, fill_bytes, lowest_bit
 from fencepost.native.vector import S32, S64, U32, U64, Kind
 from fencepost.ordering.access import Region
 from fencepost.ordering.actor import tick
+from fencepost.ordering.aligned import STAGING_STRIDE
 from fencepost.ordering.flags import Message
 from fencepost.ordering.records import READS, SCOPE_SHIFT, WRITES
 from fencepost.ordering.shadow import touch

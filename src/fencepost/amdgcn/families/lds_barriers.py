@@ -6,13 +6,14 @@ from fencepost.amdgcn.families.addresses import Access, in_lds, locate
 from fencepost.amdgcn.families.barriers import learn
 from fencepost.amdgcn.registers import EXEC
 from fencepost.amdgcn.state import ASYNC_LOADS, LDS, LDS_SOURCES, LdsBarrier, Wave, workgroup_of
-from fencepost.machine.memory import STAGING_STRIDE, generic_start
+from fencepost.machine.memory import generic_start
 from fencepost.machine.op import ALL_LANES, LANES, NEXT
 from fencepost.machine.warps import polled
 from fencepost.native.arena import allocate
 from fencepost.native.function import native
 from fencepost.native.memory import U32s, sizeof, view
 from fencepost.ordering.actor import log, signal, tick
+from fencepost.ordering.aligned import STAGING_STRIDE
 from fencepost.ordering.clocks import FULL, advance, complete, copy, new_clock
 from fencepost.ordering.trail import SIGNAL, WAIT
 

@@ -37,7 +37,7 @@ from fencepost.amdgcn.registers import EXEC, TEMPORARY
 from fencepost.amdgcn.state import LDS, LDS_SOURCES, LOADS, STORES, Wave
 from fencepost.amdgcn.syntax import Operand
 from fencepost.machine.faults import UnsupportedError
-from fencepost.machine.memory import STAGING_STRIDE, region_at
+from fencepost.machine.memory import region_at
 from fencepost.machine.op import LANES
 from fencepost.machine.strong import flag_changed, read_strong, write_strong
 from fencepost.native.function import native
@@ -56,6 +56,7 @@ from fencepost.native.vector import (
 )
 from fencepost.ordering.access import NO_CTA
 from fencepost.ordering.actor import tick
+from fencepost.ordering.aligned import STAGING_STRIDE
 from fencepost.ordering.clocks import GPU
 from fencepost.ordering.flags import Message
 from fencepost.ordering.records import READS, SCOPE_SHIFT, SIZE_SHIFT, STRONG, WRITES

@@ -1,7 +1,6 @@
 """atom and red."""
 
 from fencepost.machine.memory import (
-    STAGING_STRIDE,
     generic_start,
     load_addresses,
     move,
@@ -19,6 +18,7 @@ from fencepost.native.primitives import call, count_bits, fill_bytes
 from fencepost.native.vector import Kind
 from fencepost.ordering.access import NO_CTA, PRIVATE, Region, begin
 from fencepost.ordering.actor import sync_lanes, tick
+from fencepost.ordering.aligned import STAGING_STRIDE
 from fencepost.ordering.flags import Message
 from fencepost.ordering.records import READS, WRITES
 from fencepost.ordering.shadow import touch

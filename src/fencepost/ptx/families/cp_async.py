@@ -5,23 +5,24 @@ from fencepost.machine.groups import DEPTH, commit, covered
 from fencepost.machine.memory import (
     GLOBAL,
     OWN_SHARED,
-    STAGING_STRIDE,
     Place,
+    fetch_lanes,
     find_range,
     generic_start,
     load_addresses,
-    move,
     next_group,
     same_address,
     store_lanes,
-    touch_lanes,
 )
 from fencepost.machine.op import LANES, NEXT, Op
 from fencepost.machine.state import Warp, word
 from fencepost.native.function import inline, native
+from fencepost.native.memory import U32s
 from fencepost.native.primitives import copy_bytes, count_bits, fill_bytes, lowest_bit
+from fencepost.native.vector import U32, Vector, load, traced
 from fencepost.ordering.access import begin
 from fencepost.ordering.actor import log, retire_copies, signal_copies, tick
+from fencepost.ordering.aligned import STAGING_STRIDE
 from fencepost.ordering.records import IN_FLIGHT, LANE_BY_LANE, READS, WRITES
 from fencepost.ordering.shadow import touch
 from fencepost.ordering.trail import COMPLETION
@@ -66,6 +67,13 @@ class Arrive(Op):
     is_counted: bool  # by mbarrier.init, rather than by raising the pending count
 
 
+def _equal(register: Vector, value: Vector) -> Vector:
+    return (load(register, U32, LANES) == value.to(U32).repeat(LANES)).view(U32)
+
+
+_lanes_equal = traced(_equal, U32s, int)
+
+
 @inline
 def _begin(warp: Warp, site: int, kind: int, lanes: int) -> None:
     kind |= IN_FLIGHT | LANE_BY_LANE
@@ -92,16 +100,11 @@ def _fetch_part(warp: Warp, op: Copy, lane: int) -> None:
 def _fetch(warp: Warp, op: Copy, lanes: int) -> None:
     """Reads each lane's source into `run.staging`, filled up with zeros."""
     run, size, sizes = warp.run, op.size, warp.registers + op.source_size
-    staging, addresses = run.staging.address, run.addresses
     load_addresses(warp, op.source)
-    whole = some = 0
-    for lane in range(LANES):
-        whole |= (sizes[lane] == size) << lane
-        some |= (sizes[lane] != 0) << lane
-    some &= lanes & ~(warp.registers[op.ignore] ^ op.ignore_flip)
-    whole &= some
+    some = lanes & ~(_lanes_equal(sizes, 0) | warp.registers[op.ignore] ^ op.ignore_flip)
+    whole = some & _lanes_equal(sizes, size)
     if whole != lanes:
-        fill_bytes(staging, 0, LANES * STAGING_STRIDE)
+        fill_bytes(run.staging.address, 0, LANES * STAGING_STRIDE)
         for lane in range(LANES):
             if (some & ~whole) >> lane & 1:
                 _fetch_part(warp, op, lane)
@@ -113,12 +116,7 @@ def _fetch(warp: Warp, op: Copy, lanes: int) -> None:
             enter(warp, op.site, region)
             if region.tracks_reads:
                 _begin(warp, op.site, READS, group)
-            touch_lanes(run, region, size, group)
-            data = region.data - region.start
-            while group:
-                lane = lowest_bit(group)
-                group &= group - 1
-                move(staging + lane * STAGING_STRIDE, data + addresses[lane], size)
+            fetch_lanes(run, region, size, group)
 
 
 @native

@@ -1,7 +1,6 @@
 """ld and st, in every state space."""
 
 from fencepost.machine.memory import (
-    STAGING_STRIDE,
     Place,
     load_addresses,
     next_group,
@@ -18,6 +17,7 @@ from fencepost.native.memory import view
 from fencepost.native.primitives import copy_bytes, lowest_bit
 from fencepost.ordering.access import PRIVATE, Region, begin
 from fencepost.ordering.actor import tick
+from fencepost.ordering.aligned import STAGING_STRIDE
 from fencepost.ordering.clocks import GPU
 from fencepost.ordering.flags import Message
 from fencepost.ordering.records import (

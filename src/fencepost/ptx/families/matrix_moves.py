@@ -3,13 +3,14 @@
 import functools
 
 from fencepost.machine.matrix import ROW_BYTES, split_row
-from fencepost.machine.memory import STAGING_STRIDE, generic_start, load_addresses, next_group
+from fencepost.machine.memory import generic_start, load_addresses, next_group
 from fencepost.machine.op import LANES, NEXT
 from fencepost.machine.state import Warp
 from fencepost.native.function import native
 from fencepost.native.memory import I32s
 from fencepost.native.primitives import call, fill_bytes
 from fencepost.native.vector import S32, S64, U8, Traced, Vector, concatenate, load, store
+from fencepost.ordering.aligned import STAGING_STRIDE
 from fencepost.ordering.records import READS, WRITES
 from fencepost.ptx.decoding import Decoding, UnsupportedError, decodes, flatten
 from fencepost.ptx.families.convergence import take_aligned

@@ -1,15 +1,16 @@
 """Matrix descriptors: where the rows of a wgmma or tcgen05 operand lie in shared memory."""
 
 from fencepost.machine.matrix import ROW_BYTES, STRIP
-from fencepost.machine.memory import SHARED_START, SHARED_WINDOW, fault
+from fencepost.machine.memory import SHARED_START, SHARED_WINDOW, fault, lanes_inside
+from fencepost.machine.op import LANES
 from fencepost.machine.state import Warp
 from fencepost.native.function import native
 from fencepost.native.memory import I64s, Struct
 from fencepost.native.primitives import lowest_bit
-from fencepost.ordering.access import PAGE_SHIFT, Region
+from fencepost.ordering.access import Region
+from fencepost.ordering.aligned import read_aligned
 from fencepost.ordering.facts import OUT_OF_BOUNDS
 from fencepost.ordering.records import MANY_LANES
-from fencepost.ordering.shadow import mode_of, settles, touch
 
 NO_ROW = -1
 
@@ -75,18 +76,18 @@ def list_rows(tile: Tile, first: int, count: int, rows: I64s) -> int:
 @native
 def read_rows(warp: Warp, site: int, shared: Region, rows: I64s, count: int) -> None:
     """Checks the rows as part of the access that has begun, and makes them host addresses."""
-    access, last, data = warp.run.access, shared.size - ROW_BYTES, shared.data
-    pages, records, serial = shared.pages, access.records.all, access.serial
-    mode = mode_of(access, shared)
-    for index in range(count):
-        offset = rows[index] - SHARED_START
-        if 0 <= offset <= last:
-            page = pages[offset >> PAGE_SHIFT]
-            if not settles(page, records, serial, mode, offset, ROW_BYTES, MANY_LANES):
-                touch(access, shared, offset, ROW_BYTES, MANY_LANES)
-            rows[index] = data + offset
-        else:
-            if rows[index] != NO_ROW:
-                address = SHARED_WINDOW + shared.start + offset
+    access, last, host = warp.run.access, shared.size - ROW_BYTES, shared.data - SHARED_START
+    for first in range(0, count, LANES):
+        part, wanted = rows + first, (1 << min(LANES, count - first)) - 1
+        inside = wanted & lanes_inside(part, SHARED_START, last, 0) if last >= 0 else 0
+        read_aligned(access, shared, part, SHARED_START, ROW_BYTES, inside, MANY_LANES)
+        for index in range(min(LANES, count - first)):
+            part[index] += host
+        outside = wanted & ~inside
+        while outside:
+            index = lowest_bit(outside)
+            outside &= outside - 1
+            if part[index] - host != NO_ROW:
+                address = SHARED_WINDOW + shared.start + part[index] - shared.data
                 fault(warp, site, OUT_OF_BOUNDS, -1, address, ROW_BYTES)
-            rows[index] = warp.run.zeros.address
+            part[index] = warp.run.zeros.address
