@@ -1,5 +1,6 @@
 """The GPUs that can be simulated, and the names that people call them by."""
 
+import functools
 import re
 from dataclasses import dataclass
 
@@ -59,6 +60,7 @@ def _essence(spelling: str) -> str:
     return re.sub(r"^(?:sm|compute)?(\d+)[af]?$", r"\1", letters)
 
 
+@functools.cache
 def find_architecture(spelling: str) -> Architecture:
     wanted = _essence(spelling)
     for architecture in ARCHITECTURES:

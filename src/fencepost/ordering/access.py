@@ -148,7 +148,7 @@ def begin(access: Access, actor: Actor, mail: Mail, site: int, kind: int, lanes:
     record.slot, record.time, record.kind, record.site = actor.warp, actor.time, kind, site
     record.cluster, record.warp, record.lanes = actor.timeline.serial, actor.warp, lanes
     record.tag = record.next = record.marks = record.met_by = 0
-    record.depth, record.has_write = 1, kind & WRITES
+    record.depth, record.summary = 1, kind & WRITES
     return record
 
 

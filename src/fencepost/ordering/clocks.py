@@ -14,14 +14,13 @@ from fencepost.native.function import inline, native
 from fencepost.native.memory import I32s, Struct, view
 from fencepost.native.primitives import copy_bytes, fill_bytes
 from fencepost.native.vector import (
-    BOOL,
     S32,
     U32,
     Vector,
+    constant,
     intrinsic,
     load,
     repeat,
-    select,
     store,
     store_where,
     traced,
@@ -55,6 +54,7 @@ PUBLISHED = 14  # plus a scope: behind a release fence, so a relaxed signal carr
 OBSERVED = 17  # plus CTA or CLUSTER: seen by a relaxed wait, visible after an acquire fence
 # This never leaves its warp.
 TENSOR_ACQUIRED = 19
+_USED_PLANES = 24  # rounded up to whole host vectors
 
 # The strength of an edge is the set of planes that follow it.
 RELAXED = (1 << CREDITED) - 1
@@ -119,11 +119,11 @@ def complete(clock: I32s, slot: int, time: int) -> None:
 
 
 def _join_planes(target: Vector, source: Vector, slots: Vector, planes: Vector) -> None:
-    chosen = planes.to(U32).view(BOOL)
+    chosen = planes.to(S32).repeat(_USED_PLANES) << 31 - constant(range(_USED_PLANES), S32) >> 31
 
     def step(slot: Vector, _: list[Vector]) -> list[Vector]:
-        mine, theirs = (load(clock + slot * 4 * PLANES, S32, PLANES) for clock in (target, source))
-        store(target + slot * 4 * PLANES, select(chosen, intrinsic("smax", mine, theirs), mine))
+        mine, theirs = (load(c + slot * 4 * PLANES, S32, _USED_PLANES) for c in (target, source))
+        store(target + slot * 4 * PLANES, intrinsic("smax", mine, theirs & chosen))
         return []
 
     repeat(slots, step)

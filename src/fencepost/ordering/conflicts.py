@@ -25,7 +25,7 @@ from fencepost.ordering.access import (
     relate,
     requirement,
 )
-from fencepost.ordering.clocks import EXECUTED, LANES, VISIBLE, knows
+from fencepost.ordering.clocks import EXECUTED, GPU, LANES, VISIBLE, knows
 from fencepost.ordering.facts import CONFLICT, NO_SITE, UNWRITTEN, note
 from fencepost.ordering.records import (
     ASYNC_PROXY,
@@ -34,11 +34,13 @@ from fencepost.ordering.records import (
     LANE_MASK,
     MANY_LANES,
     MAP,
+    MIXED,
     PIPE_SHIFT,
     PIPED_LOAD,
     PIPED_OPERAND,
     READ_ONLY,
     READS,
+    SCOPE_SHIFT,
     SIZE_SHIFT,
     SOME_LANE,
     STRONG,
@@ -130,7 +132,8 @@ def _copy_onto(access: Access, original: Record, tail: int) -> int:
     record, rest = access.records.all[index], access.records.all[tail]
     copy_bytes(record.address, original.address, sizeof(Record))
     record.next, record.depth, record.met_by = tail, rest.depth + 1, 0
-    record.has_write = rest.has_write | record.kind & WRITES
+    is_mixed = tail != 0 and rest.kind != record.kind
+    record.summary = rest.summary | record.kind & WRITES | MIXED * is_mixed
     return index
 
 
@@ -180,6 +183,10 @@ def _check_list(
 ) -> bool:
     records = access.records.all
     index, lane, is_general = first >> LANE_BITS, first & LANE_MASK, True
+    kind = access.record.kind
+    is_atomic_everywhere = kind & STRONG and kind >> SCOPE_SHIFT & 3 == GPU
+    if is_atomic_everywhere and records[index].kind == kind and not records[index].summary & MIXED:
+        return True
     while index:
         if not _is_harmless(access, records[index], region):
             is_general &= _check(access, records[index], lane, viewer, region, at, given)
@@ -210,7 +217,7 @@ def join_cell(access: Access, cell: U32s, viewer: int, region: Region, at: int, 
     if cell[0]:
         if records[cell[0] >> LANE_BITS].met_by != access.serial:
             _check_writers(access, cell, viewer, region, at)
-    elif region.cta >= 0 and mine.kind & READS and not head.has_write:
+    elif region.cta >= 0 and mine.kind & READS and not head.summary & WRITES:
         fact = note(access.facts, access.actor, UNWRITTEN, mine.site, NO_SITE, 0)
         if fact.count == 1:
             fact.lane, fact.region, fact.offset, fact.size = viewer, region.number, at, size
@@ -218,7 +225,7 @@ def join_cell(access: Access, cell: U32s, viewer: int, region: Region, at: int, 
             fill_bytes(region.data + at, access.poison, size)
     if head.met_by != access.serial:
         is_general = True
-        if head.has_write or mine.kind & WRITES:
+        if head.summary & WRITES or mine.kind & WRITES:
             is_general = _check_list(access, cell[1], viewer, region, at, 0)
         if head.met_by != -access.serial:
             head.successor = _joined(access, cell[1] >> LANE_BITS)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from fencepost.native.function import native
 from fencepost.native.memory import I64s, U32s, view
 from fencepost.ordering.access import Region
-from fencepost.ordering.records import LANE_BITS, Records
+from fencepost.ordering.records import LANE_BITS, WRITES, Records
 from fencepost.ordering.shadow import PAGE_BYTES
 
 WORDS = PAGE_BYTES // 64
@@ -23,7 +23,7 @@ def _mark_bytes(records: Records, region: Region, numbers: U32s, bits: I64s) -> 
         ones = (1 << granule) - 1 if granule < 64 else -1
         for at in range(0, PAGE_BYTES, min(granule, 64)):
             cell = page.cells + 2 * (at >> page.shift)
-            if cell[0] or records.all[cell[1] >> LANE_BITS].has_write:
+            if cell[0] or records.all[cell[1] >> LANE_BITS].summary & WRITES:
                 written[at >> 6] |= ones << (at & 63)
             if cell[0] or cell[1]:
                 written[WORDS + (at >> 6)] |= ones << (at & 63)

@@ -33,6 +33,7 @@ PIPE_SHIFT = 18  # six bits: its class, for operations that hardware runs in ord
 PIPED_LOAD, PIPED_OPERAND = 1 << PIPE_SHIFT, 8 << PIPE_SHIFT
 
 IN_GLOBAL = 1
+MIXED = 1
 
 
 class Record(Struct):
@@ -46,7 +47,7 @@ class Record(Struct):
     tag: I32  # two pipelined accesses of one class must agree on it
     next: I32  # others that touched the same bytes and are not known to be ordered with it
     depth: I32  # of that list
-    has_write: I32  # in that list, or itself
+    summary: I32  # of that list and itself: WRITES if any does, MIXED if their kinds differ
     marks: I32  # the stamp of the last sweep that reached it, and IN_GLOBAL
     # The outcome of the last access that met this record, for the other bytes where it meets it.
     met_by: int

@@ -1,6 +1,7 @@
 """Says on standard error why a run is taking a while."""
 
 import contextlib
+import functools
 import logging
 import sys
 import time
@@ -30,6 +31,7 @@ class _CompileNotice(logging.Filter):
 _notice = _CompileNotice()
 
 
+@functools.cache
 def announce_compilation() -> None:
     """From now on, says once if the executor has to be compiled."""
     log = logging.getLogger("fencepost.compile")
