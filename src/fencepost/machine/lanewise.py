@@ -1,6 +1,6 @@
 """Ops that compute registers from registers: all of an instruction set's arithmetic."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from fencepost.machine.op import LANES, Op, Registers
@@ -36,23 +36,24 @@ class Lanewise(Op):
     operands: I32s  # results, then sources
 
 
-_variants: dict[str, Traced] = {}
+_variants: dict[Hashable, Traced] = {}
 
 
 def lanewise_op(
     name: str, compute: Compute, results: Sequence[Slot], sources: Sequence[Slot]
 ) -> Lanewise:
     """`name` must determine what `compute` does: the compiled code is shared by name."""
-    forms = ",".join(f"{s.kind}@{s.stored_bits}{'!' * s.negated}" for s in (*results, *sources))
-    name = f"{name}({len(results)}:{forms})"
-    if name not in _variants:
+    slots = (*results, *sources)
+    key = (name, len(results), *[slot[1:] for slot in slots])
+    if key not in _variants:
 
         def body(warp: Vector, op: Vector, lanes: Vector) -> None:
             _run(compute, results, sources, warp, op, lanes.to(U32))
 
-        _variants[name] = Traced(name, compute.__module__, [Registers, Op, int], body)
-    operands = I32s(slot.register for slot in (*results, *sources))
-    return Lanewise(run=_variants[name].address, operands=operands)
+        forms = ",".join(f"{s.kind}@{s.stored_bits}{'!' * s.negated}" for s in slots)
+        symbol = f"{name}({len(results)}:{forms})"
+        _variants[key] = Traced(symbol, compute.__module__, [Registers, Op, int], body)
+    return Lanewise(run=_variants[key].address, operands=I32s([slot.register for slot in slots]))
 
 
 def _run(

@@ -6,8 +6,7 @@ small variants that an instruction set has. Integers wrap at their own width.
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import llvmlite.binding as llvm
 from llvmlite import ir
@@ -15,8 +14,7 @@ from llvmlite import ir
 from fencepost.native.function import Compiled
 
 
-@dataclass(frozen=True)
-class Kind:
+class Kind(NamedTuple):
     family: Literal["unsigned", "signed", "float"]
     bits: int
 
