@@ -41,6 +41,7 @@ def test_the_prefill_selector_at_its_thresholds(arguments, config):
         (select_gemm_a8w8_prefill_config, (4096, 4096, 4160), "K must be"),
         (select_gemm_a8w8_prefill_config, (4096, 4096, 384), "K must be"),
         (select_gemm_a8w8_prefill_config, (3840, 4096, 4096, False), "makes 240"),
+        (select_gemm_a8w8_prefill_config, (4096, 4096, 4096, True, 0), "CUs must be positive"),
         (select_gemm_a8w8_decode_config, (257, 4096, 4096), "M <= 256"),
         (select_gemm_a8w8_decode_config, (0, 4096, 4096), "M must be from 1"),
         (select_gemm_a8w8_decode_config, (1, 4100, 4096), "N must be a multiple of 16"),

@@ -72,11 +72,15 @@ def _candidates(m: int, n: int, k: int, cus: int) -> Iterator[Config]:
             yield config
 
 
+def check_cus(cus: int) -> None:
+    if cus < 1:
+        raise ValueError(f"the number of CUs must be positive, not {cus}")
+
+
 @lru_cache(maxsize=4096)
 def choose_config(m: int, n: int, k: int, block_scales: bool = True, cus: int = 256) -> Config:
     check_shape(m, n, k)
-    if cus < 1:
-        raise ValueError(f"the number of CUs must be positive, not {cus}")
+    check_cus(cus)
     if not (candidates := list(_candidates(m, n, k, cus))):
         raise ValueError(f"N = {n} needs more than {GRID_Y_LIMIT - 1} tiles")
     return min(candidates, key=lambda each: estimate_microseconds(each, m, n, k, block_scales, cus))

@@ -3,7 +3,7 @@
 from math import prod
 
 from fencepost.kernels.fp8.config import LARGE, WIDE, Config
-from fencepost.kernels.fp8.cost_model import choose_config
+from fencepost.kernels.fp8.cost_model import check_cus, choose_config
 
 MAX_DECODE_M = 256
 MIN_PREFILL_K = 512
@@ -20,6 +20,7 @@ def select_gemm_a8w8_prefill_config(
         raise ValueError(f"N must be a positive multiple of {LARGE.tile_n}, not {N}")
     if K < MIN_PREFILL_K or K % LARGE.tile_k:
         raise ValueError(f"K must be a multiple of {LARGE.tile_k} from {MIN_PREFILL_K} up, not {K}")
+    check_cus(num_cus)
     large_tiles, wide_tiles = (prod(tile.grid(M, N)) for tile in (LARGE, WIDE))
     if large_tiles < num_cus and not is_bsc:
         raise ValueError(
