@@ -74,3 +74,11 @@ threading.Timer(0.05, print, ["late"]).start()
 def test_a_missing_program_is_named(name, as_module):
     with pytest.raises(InputError, match=name):
         run_program([name], as_module)
+
+
+@pytest.mark.parametrize("package", ["flydsl", "triton"])
+def test_a_missing_compiler_names_its_own_extra(package, monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, package, None)
+    (tmp_path / "script.py").write_text(f"import {package}\n")
+    with pytest.raises(InputError, match=rf"needs {package}: pip install 'fencepost\[{package}\]'"):
+        run_program([str(tmp_path / "script.py")], as_module=False)

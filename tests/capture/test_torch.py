@@ -240,9 +240,10 @@ def test_importing_is_light_and_a_missing_package_names_the_extra():
     script = """
 import sys
 from fencepost.capture import simulated_gpu
+from fencepost.launch.architectures import find_architecture
 assert not {"torch", "triton", "numba"} & set(sys.modules)
 sys.modules["torch"] = None
-simulated_gpu(None, 1, print).__enter__()
+simulated_gpu(find_architecture("sm_90a"), 1, print).__enter__()
 """
     error = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
     assert error.endswith("needs torch: pip install 'fencepost[triton]'\n")

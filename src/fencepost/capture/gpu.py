@@ -4,23 +4,9 @@ import importlib.util
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from fencepost.capture.extras import naming_extras
 from fencepost.launch.architectures import Architecture
-from fencepost.launch.errors import InputError
 from fencepost.launch.model import Launch
-
-
-@contextmanager
-def needing_triton() -> Iterator[None]:
-    """Around imports of the modules that use PyTorch or Triton."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        package = (error.name or "").partition(".")[0]
-        if package not in ("torch", "triton"):
-            raise
-        raise InputError(
-            f"running Triton code needs {package}: pip install 'fencepost[triton]'"
-        ) from None
 
 
 @contextmanager
@@ -32,7 +18,7 @@ def simulated_gpu(
     An autotuned kernel is launched in each of its configs, or with `every_config=False` only in
     the first that fits the GPU. Launches come one at a time, whichever thread makes them.
     """
-    with needing_triton():
+    with naming_extras(arch.is_amd):
         from fencepost.capture.torch_cuda import simulated_cuda_module
         from fencepost.capture.torch_operators import cuda_only_operators
         from fencepost.capture.torch_tensors import simulated_tensors
@@ -57,7 +43,7 @@ def simulated_gpu(
 def _simulated_triton(
     arch: Architecture, sms: int, on_launch: Callable[[Launch], None], every_config: bool
 ) -> Iterator[None]:
-    with needing_triton():
+    with naming_extras():
         from fencepost.capture.triton_amd import SimulatedAmdDriver
         from fencepost.capture.triton_compiler import checkable_compilation
         from fencepost.capture.triton_driver import SimulatedDriver

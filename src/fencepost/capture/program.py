@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from fencepost.capture.extras import naming_extras
 from fencepost.launch.errors import InputError
 
 PACKAGE_FOLDER = str(Path(__file__).parents[1])
@@ -23,10 +24,8 @@ def run_program(argv: list[str], as_module: bool) -> int:
     with _command_line(argv, Path.cwd() if as_module else Path(target).resolve().parent):
         threads_before = set(threading.enumerate())
         try:
-            if as_module:
-                _run_module(target)
-            else:
-                _run_script(target)
+            with naming_extras():
+                (_run_module if as_module else _run_script)(target)
         except InputError:
             raise
         except SystemExit as exit_request:

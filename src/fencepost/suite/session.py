@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from fencepost.capture.gpu import needing_triton
+from fencepost.capture.extras import naming_extras
 from fencepost.cli.output import prepare_output, write_output
 from fencepost.launch.architectures import find_architecture
 from fencepost.launch.errors import InputError
@@ -32,7 +32,7 @@ def start_session(config: pytest.Config, arch: str, given: Mapping[str, object])
         prepare_output(options)
         if options.save and (worker := os.environ.get("PYTEST_XDIST_WORKER")):
             options = replace(options, save=options.save / worker)
-        with needing_triton():
+        with naming_extras(architecture.is_amd):
             from fencepost.suite.budget import BudgetedDevice, TensorLimit
         device = BudgetedDevice(architecture, options)
         stack.enter_context(device.activated())
