@@ -31,7 +31,8 @@ def test_a_box_a_type_and_a_swizzle_are_enough_and_survive_recompiling(command):
     fields = document["args"]["0"]["struct"]
     assert "n < work.tiles" in fields["// 8"] and "cp_async_bulk_tensor" in fields["// 128"]
     fields["128"]["tensor_map"] |= {"data_type": "f32", "box_dim": [32, 8], "swizzle": "none"}
-    fields |= {"0": "pointer", "8": {"u32": 3}, "12": {"f32": 0.5}}
+    assert [offset for offset, value in fields.items() if value == "pointer"] == ["0"]
+    fields |= {"8": {"u32": 3}, "12": {"f32": 0.5}}
     path.write_text(json.dumps(document | {"cluster": 2, "smem": 2048}))
     assert command(f"check {path}").status == 0
 

@@ -16,9 +16,10 @@ from fencepost.launch.inputs import VERSION, VERSION_KEY
 from fencepost.launch.model import Assembly, Dim3, Parameter, Signature
 from fencepost.launch.tensor_map import ENCODING
 from fencepost.launch.tensor_map_fields import REQUIRED_KEYS
-from fencepost.ptx.calls import inline_calls
+from fencepost.ptx.kernel import Kernel
 from fencepost.ptx.operands import reads, writes
 from fencepost.ptx.parser import parse
+from fencepost.ptx.signature import address_bases
 from fencepost.ptx.syntax import Address, Immediate, Instruction, Operand, Register, Symbol
 from fencepost.render.places import label, own_line
 from fencepost.render.safety import source_text
@@ -37,8 +38,10 @@ class _Field:
     """A part of a parameter that the kernel loads, or that a tensor copy names."""
 
     type: str
+    load: Instruction
     user: Instruction
     """The first instruction to use the loaded value."""
+    is_pointer: bool = False
 
 
 def write_template(path: Path, kernel: str | None, output: Path | None) -> str:
@@ -109,10 +112,11 @@ def _argument(parameter: Parameter, loaded: dict[int, _Field], assembly: str) ->
         return "; ".join(["needed", *first_use]), _blank(_TENSOR_MAP)
     members: dict[str, object] = {}
     for offset, field in sorted(loaded.items()):
-        members |= {f"{fields.COMMENT} {offset}": use(field), str(offset): _blank(field.type)}
+        blank = "pointer" if field.is_pointer else _blank(field.type)
+        members |= {f"{fields.COMMENT} {offset}": use(field), str(offset): blank}
     note = (
-        'needed, by byte offset. Write "pointer" for a field that is an address, '
-        'and add {"tensor_map": ...} at the offset of any tensor map that is not listed'
+        'needed, by byte offset. A "pointer" leads to invented data. '
+        'Add {"tensor_map": ...} at the offset of any tensor map that is not listed'
     )
     return note, {"struct": members} if members else None
 
@@ -124,27 +128,31 @@ def _blank(type: str) -> dict[str, object]:
 def _loaded_fields(assembly: Assembly, kernel: str) -> list[dict[int, _Field]]:
     """For each parameter, what the kernel reads of it, by offset."""
     module = parse(assembly)
-    function = inline_calls(module, module.functions[kernel])
+    ptx = Kernel(module, module.functions[kernel])
+    function, graph = ptx.function, ptx.dataflow.graph
+    bases = {graph.instructions[n] for n in address_bases(graph, []) if n < len(graph.instructions)}
     loaded: dict[str, dict[int, _Field]] = {each.name: {} for each in function.parameters}
     addresses: _Addresses = {}
     unused: dict[str, _Field] = {}
-    for instruction in function.body:
-        if not isinstance(instruction, Instruction):
-            continue
+    for instruction in ptx.instructions:
         for register in reads(instruction):
             if field := unused.pop(register.name, None):
                 field.user = instruction
+                # Of the elements of a vector, only their uses tell which are addresses.
+                if len(writes(field.load)) == 1 or instruction.opcode == "cvta":
+                    field.is_pointer = field.load in bases and field.type in ("b64", "u64", "s64")
         scalar = instruction.mnemonic.rpartition(".")[2]
         for operand in instruction.operands:
             place = _place(operand, addresses) if isinstance(operand, Address) else None
             if not place or place.name not in loaded:
                 continue
             if "tensor" in instruction.modifiers:
-                loaded[place.name].setdefault(place.offset, _Field(_TENSOR_MAP, instruction))
+                field = _Field(_TENSOR_MAP, instruction, instruction)
+                loaded[place.name].setdefault(place.offset, field)
             elif instruction.opcode == "ld" and scalar in scalars.TYPES:
                 for position, register in enumerate(writes(instruction)):
                     offset = place.offset + position * scalars.size_of(scalar)
-                    field = _Field(scalar, instruction)
+                    field = _Field(scalar, instruction, instruction)
                     unused[register.name] = loaded[place.name].setdefault(offset, field)
         computed = _computed_place(instruction, addresses)
         addresses |= {register.name: computed for register in writes(instruction)}

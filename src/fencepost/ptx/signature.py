@@ -75,8 +75,13 @@ def _pointer_names(
     declared = {variable.name for variable in parameters if variable.is_pointer} & loads.keys()
     if not any(numbers for name, numbers in loads.items() if name not in declared):
         return declared
-    bases = _Bases(graph, [number for name in declared for number in loads[name]]).find()
+    bases = address_bases(graph, [number for name in declared for number in loads[name]])
     return declared | {name for name, numbers in loads.items() if not bases.isdisjoint(numbers)}
+
+
+def address_bases(graph: ValueGraph, pointer_loads: list[int]) -> set[int]:
+    """The nodes that global addresses start from, given some that are known to load pointers."""
+    return _Bases(graph, pointer_loads).find()
 
 
 class _Bases:
