@@ -216,3 +216,11 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run(argv, capture_output=True, text=True, check=True)
     assert "check" in done.stdout
     assert not re.search(r"\| +(numpy|numba|rich|torch)$", done.stderr, re.MULTILINE)
+
+
+def test_a_cpp_kernel_is_shown_demangled_and_json_keeps_its_symbol(command):
+    text = Path("racy.ptx").read_text().replace("entry exchange", "entry _ZN2ns8exchangeIiEEvPT_")
+    Path("racy.ptx").write_text(text)
+    assert "launch of ns::exchange<int>(int*)." in command("check racy.ptx --kernel exchange").out
+    report = json.loads(command("check racy.ptx --format json").out)
+    assert report["findings"][0]["kernel"] == "_ZN2ns8exchangeIiEEvPT_"

@@ -186,7 +186,20 @@ def test_choosing_kernels():
     assert choose_kernels(names, None) == names
     assert choose_kernels(names, "gemm") == ["gemm"]
     assert choose_kernels(names, "reduce") == ["_Z6reducePf"]
-    with pytest.raises(InputError, match="Choose from: _Z4gemmPf, gemm"):
+    with pytest.raises(InputError, match=r"Choose from: 'gemm\(float\*\)', gemm"):
         choose_kernels(names, "scan")
     with pytest.raises(InputError, match="--kernel"):
         choose_kernels(names, None, only_one=True)
+
+
+def test_a_cpp_name_is_preferred_to_a_part_of_another():
+    names = ["_Z10scale_rowsPf", "_ZN2ns5scaleIfEEvPT_", "_ZN2ns5scaleIiEEvPT_", "_Zjunk"]
+    assert choose_kernels(names, "scale") == names[1:3]
+    assert choose_kernels(names, "ns::scale<int>", only_one=True) == [names[2]]
+    assert choose_kernels(names, "junk") == ["_Zjunk"]
+
+
+def test_a_symbol_that_would_demangle_to_gigabytes_is_left_alone():
+    symbol = "_Z1f1AIiiE" + "".join(f"S_IS{n}_S{n}_E" for n in "0123456789ABCDEFGHIJKLMNOPQRSTU")
+    with pytest.raises(InputError, match=symbol):
+        choose_kernels([symbol], "scan")

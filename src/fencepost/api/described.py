@@ -9,7 +9,14 @@ from typing import NamedTuple
 from fencepost import engine
 from fencepost.launch import fields
 from fencepost.launch.architectures import find_architecture
-from fencepost.launch.build import build_launch, choose_kernels, invented_arguments, no_such_kernel
+from fencepost.launch.build import (
+    build_launch,
+    choices,
+    choose_kernels,
+    invented_arguments,
+    kernels_called,
+    no_such_kernel,
+)
 from fencepost.launch.description import Description
 from fencepost.launch.errors import InputError
 from fencepost.launch.inputs import find_inputs, read_input
@@ -45,7 +52,7 @@ def launches_in(
             assembly, described = _read(file, options)
             description = described.updated(given)
             names = choose_kernels(engine.kernel_names(assembly), described.kernel)
-            if wanted and not any(wanted in name for name in names):
+            if not kernels_called(wanted, names):
                 passed_over |= dict.fromkeys(names)
             else:
                 chosen = choose_kernels(names, wanted, only_one=bool(description.args))
@@ -69,7 +76,7 @@ def only_launch(path: Path, given: Mapping[str, object], options: Options) -> "D
     if refusals.rejected:
         raise InputError("\n".join(refusals.rejected))
     if len(launches) > 1:
-        names = ", ".join(each.launch.kernel for each in launches)
+        names = choices(each.launch.kernel for each in launches)
         raise InputError(f"{path}: a profile is of one kernel. Choose with --kernel from: {names}")
     return launches[0]
 

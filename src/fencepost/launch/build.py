@@ -8,6 +8,7 @@ from fencepost.launch import fields
 from fencepost.launch.description import Description
 from fencepost.launch.errors import InputError
 from fencepost.launch.model import DEFAULT_SMS, Assembly, Buffer, Launch, Parameter, Signature
+from fencepost.launch.symbols import demangled, is_called
 from fencepost.launch.values import POINTER_BYTES, Encoder
 
 # Any run of these bytes is a finite number of modest size, in every float format.
@@ -15,20 +16,32 @@ _FINITE_BYTES = range(0x38, 0x40)
 
 
 def choose_kernels(names: list[str], wanted: str | None, only_one: bool = False) -> list[str]:
-    """All of them, the one called `wanted`, or those whose mangled names contain it."""
     if not names:
         raise InputError("the assembly defines no kernel (no `.entry`)")
-    chosen = [name for name in names if name == wanted]
-    chosen = chosen or [name for name in names if wanted is None or wanted in name]
-    if not chosen:
+    if not (chosen := kernels_called(wanted, names)):
         raise no_such_kernel(wanted, names)
     if only_one and len(chosen) > 1:
-        raise InputError(f"which kernel? Add --kernel with one of: {', '.join(chosen)}")
+        raise InputError(f"which kernel? Add --kernel with one of: {choices(chosen)}")
     return chosen
 
 
+def kernels_called(wanted: str | None, names: list[str]) -> list[str]:
+    """All of them, the one with that symbol, those of that name, or else those that contain it."""
+    if wanted is None:
+        return names
+    return (
+        [name for name in names if name == wanted]
+        or [name for name in names if is_called(name, wanted)]
+        or [name for name in names if wanted in name or wanted in demangled(name)]
+    )
+
+
+def choices(names: Iterable[str]) -> str:
+    return ", ".join(name if demangled(name) == name else repr(demangled(name)) for name in names)
+
+
 def no_such_kernel(wanted: str | None, names: Iterable[str]) -> InputError:
-    return InputError(f"no kernel is called {wanted!r}. Choose from: {', '.join(names)}")
+    return InputError(f"no kernel is called {wanted!r}. Choose from: {choices(names)}")
 
 
 def must_be_given(parameter: Parameter) -> bool:
@@ -46,7 +59,8 @@ def build_launch(assembly: Assembly, signature: Signature, description: Descript
     parameters = signature.parameters
     if (highest := max(description.args, default=-1)) >= len(parameters):
         raise InputError(
-            f"no argument {highest}: {signature.name} has {len(parameters)}, counted from 0"
+            f"no argument {highest}: "
+            f"{demangled(signature.name)} has {len(parameters)}, counted from 0"
         )
     encoder = Encoder(description, parameters)
     arguments = []
@@ -110,7 +124,7 @@ def _ask(signature: Signature, missing: list[tuple[str, str]], blanks: list[str]
     if not rows:
         return
     width = max(len(option) for option, _ in rows)
-    lines = [f"{signature.name} needs values that the assembly does not give:"]
+    lines = [f"{demangled(signature.name)} needs values that the assembly does not give:"]
     lines += [f"  {option:{width}}  {what}" for option, what in rows]
     if missing:
         lines.append(f"Add: {' '.join(option for option, _ in missing)}")

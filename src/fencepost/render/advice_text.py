@@ -12,13 +12,13 @@ from fencepost.findings.model import Finding, Site, SourceLine
 from fencepost.findings.rules import catalogue
 from fencepost.render.places import label
 from fencepost.render.safety import source_text
-from fencepost.render.text import MAX_KERNEL_NAME, clipped, counted, listing, mentions_of
+from fencepost.render.text import clipped, counted, kernel_name, listing, mentions_of
 
 MAX_INSTRUCTION = 70
 
 
 def study_blocks(study: Study) -> Iterator[Iterator[str]]:
-    kernel = clipped(study.kernel, MAX_KERNEL_NAME)
+    kernel = kernel_name(study.kernel)
     if not study.is_conclusive:
         yield iter([f"no advice for {kernel}: a change cannot be confirmed until all is checked"])
     for number, repair in enumerate(study.repairs, start=1):

@@ -9,7 +9,7 @@ from fencepost.findings.policy import Policy
 from fencepost.render import profile_tables as tables
 from fencepost.render.json_report import Json, site_json, summary_json
 from fencepost.render.report import Report
-from fencepost.render.text import MAX_KERNEL_NAME, clipped, counted, joined, render_text
+from fencepost.render.text import counted, joined, kernel_name, render_text
 
 
 class Profiles(Report):
@@ -43,7 +43,7 @@ class Profiles(Report):
 
 def _heading(profile: Profile) -> str:
     result = profile.result
-    return f"{clipped(result.kernel, MAX_KERNEL_NAME)} ({result.assembly}): {tables.shape(profile)}"
+    return f"{kernel_name(result.kernel)} ({result.assembly}): {tables.shape(profile)}"
 
 
 def _aligned(table: tables.Table) -> list[str]:

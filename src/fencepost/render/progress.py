@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
+from fencepost.launch.symbols import demangled
 from fencepost.render.safety import printable
 
 QUIET_SECONDS = 2.0
@@ -73,5 +74,5 @@ def _bar(kernel: str) -> Iterator[Callable[[int, int], None]]:
         auto_refresh=False,
         redirect_stdout=False,
     ) as bar:
-        task = bar.add_task(printable(kernel[:40]), total=None)
+        task = bar.add_task(printable(demangled(kernel)[:40]), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total, refresh=True)

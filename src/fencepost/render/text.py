@@ -7,6 +7,7 @@ from fencepost.findings.focus import focus
 from fencepost.findings.model import Site, SourceLine
 from fencepost.findings.rules import catalogue
 from fencepost.findings.summary import KernelSummary, Origin, ReportedFinding, ReportedGap, Summary
+from fencepost.launch.symbols import demangled
 from fencepost.render.places import label
 from fencepost.render.safety import printable, source_text
 
@@ -126,7 +127,7 @@ def _kernel(kernel: KernelSummary) -> Iterator[str]:
             for sizes in kernel.shape
         )
         facts += [f"grid {grid}", f"block {block}"]
-    yield f"kernel {clipped(kernel.name, MAX_KERNEL_NAME)} ({', '.join(facts)})"
+    yield f"kernel {kernel_name(kernel.name)} ({', '.join(facts)})"
     if kernel.invented:
         yield f"  invented arguments, which only reach results: {listing(kernel.invented)}"
     if not kernel.passed:
@@ -174,7 +175,11 @@ def mentions_of(sites: Sequence[Site], assembly: str, beside: Sequence[Site] = (
 
 
 def _launches(count: int, origin: Origin) -> str:
-    return f"{counted(count, 'launch')} of {clipped(origin.kernel, MAX_KERNEL_NAME)}"
+    return f"{counted(count, 'launch')} of {kernel_name(origin.kernel)}"
+
+
+def kernel_name(symbol: str) -> str:
+    return clipped(demangled(symbol), MAX_KERNEL_NAME)
 
 
 def counted(number: int, noun: str) -> str:

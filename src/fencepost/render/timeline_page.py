@@ -17,7 +17,7 @@ from fencepost.render import profile_tables as tables
 from fencepost.render.places import label
 from fencepost.render.profiles import Profiles
 from fencepost.render.safety import printable, source_text
-from fencepost.render.text import MAX_KERNEL_NAME, clipped, verdict_line
+from fencepost.render.text import clipped, kernel_name, verdict_line
 
 # In pixels.
 AXIS_HEIGHT, LANE_PADDING, ROW_GAP, NARROWEST_STEP = 24, 9, 2, 2
@@ -137,7 +137,7 @@ def render_page(report: Profiles) -> str:
         findings_of=lambda profile: list(_findings(profile, report)),
         where=lambda site, profile: label(tables.place_of(site, profile)),
         quote=quote,
-        name_of=lambda profile: clipped(profile.result.kernel, MAX_KERNEL_NAME),
+        name_of=lambda profile: kernel_name(profile.result.kernel),
         axis_height=AXIS_HEIGHT,
         bar_heights=BAR_HEIGHTS,
         narrowest_step=NARROWEST_STEP,
