@@ -4,10 +4,12 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 
 import fencepost
 from fencepost.capture import run_program
 from fencepost.launch.errors import InputError
+from tests.amdgcn import handoff
 
 PROGRAM = Path(__file__).with_name("reverse.py")
 
@@ -31,6 +33,27 @@ def test_its_faulty_twin_is_reported_at_its_lines():
     assert {(site.source[0].file, site.source[0].line) for site in finding.sites} == {
         (str(PROGRAM), number) for number, line in lines if line.endswith("# races")
     }
+
+
+@pytest.mark.parametrize(
+    ("in_lds", "adds", "fault", "rules"),
+    [
+        (True, False, "", set()),
+        (False, False, "", set()),
+        (False, True, "", set()),
+        (True, True, "relaxed", set()),  # LDS keeps a wave's accesses in order
+        (False, False, "relaxed", {"waitcnt-missing"}),
+        (True, False, "early flag", {"data-race"}),
+        (True, True, "no barrier", {"data-race"}),
+    ],
+)
+def test_waves_hand_over_through_a_flag_of_workgroup_scope(in_lds, adds, fault, rules):
+    with fencepost.device("gfx1250", strict=True) as gpu:
+        source = torch.arange(32 * handoff.ROUNDS, device="cuda").int()
+        target, scratch = torch.zeros_like(source), torch.zeros(2, device="cuda").int()
+        handoff.launch(source, target, scratch, in_lds, adds, fault)
+    assert torch.equal(target.view(-1, 32), source.view(-1, 32).flip(1))
+    assert {finding.rule for finding in gpu.report.findings} == rules and not gpu.report.gaps
 
 
 def test_a_missing_hook_is_named(monkeypatch):

@@ -60,6 +60,8 @@ class Effects:
     offset: int = 0
     """Of a load, for when its base points to the kernel's arguments."""
     scope: int = 0
+    may_be_atomic: bool = False
+    """It is an atomic, or a load or store that an atomic one could have been compiled to."""
     other_half: "Effects | None" = None
 
 

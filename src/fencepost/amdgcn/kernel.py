@@ -8,11 +8,13 @@ from fencepost.amdgcn.decoding import DECODERS, Context, Decoding, Effects, Span
 from fencepost.amdgcn.families.atomics import first_guesses
 from fencepost.amdgcn.families.control import Branch, run_off, stop
 from fencepost.amdgcn.families.cross_lane import take_dpp
+from fencepost.amdgcn.families.flags import mark_flags
 from fencepost.amdgcn.families.lds_barriers import POLLED_BY
 from fencepost.amdgcn.families.multicast import check_unmatched
 from fencepost.amdgcn.families.start import start_op
 from fencepost.amdgcn.hazards import check_op, entry_of
 from fencepost.amdgcn.modes import Mode, modes_of
+from fencepost.amdgcn.polls import find_polls
 from fencepost.amdgcn.registers import TEMPORARY, RegisterFile
 from fencepost.amdgcn.state import Wave, WaveCluster, Workgroup
 from fencepost.amdgcn.syntax import Function, Instruction
@@ -35,17 +37,21 @@ class Code:
         if any(each.mnemonic in POLLED_BY for each in function.instructions):
             self.context.features.add("lds barriers")
         self.unsupported: dict[int, str] = {}
-        self.effects: list[Effects] = []
+        modes = modes_of(function)
+        decoded = [self._decode(site, mode) for site, mode in enumerate(modes)]
+        self.effects = [effects for _, effects in decoded]
+        self.polls = find_polls(function, self.effects)
+        self.flag_writers = mark_flags(self.polls, decoded) if self.polls else set()
         self.ops: list[Op] = []
         self._starts: dict[int, int] = {}
         self._hazards: list[int] = []
         self._add(len(function.instructions), [start_op(function)])
         targets = _branch_targets(function)
-        for site, mode in enumerate(modes_of(function)):
+        for site, mode in enumerate(modes):
             if site in targets:
                 self._check_hazards()
                 self._starts[site] = len(self.ops)
-            self._add_instruction(site, mode)
+            self._add_instruction(site, mode, *decoded[site])
         self._add_ending(len(function.instructions))
         self.program = self._link()
 
@@ -54,14 +60,17 @@ class Code:
             op.site = site
         self.ops += ops
 
-    def _add_instruction(self, site: int, mode: Mode | None) -> None:
+    def _decode(self, site: int, mode: Mode | None) -> tuple[list[Op], Effects]:
         instruction = self.context.function.instructions[site]
         try:
-            ops, effects = _decode(instruction, mode, self.context) if mode else ([], Effects())
+            return _decode(instruction, mode, self.context) if mode else ([], Effects())
         except UnsupportedError as error:
             self.unsupported[site] = str(error)
-            ops, effects = [Op(run=stop.address, guard_flip=ALL_LANES)], Effects()
-        self.effects.append(effects)
+            return [Op(run=stop.address, guard_flip=ALL_LANES)], Effects()
+
+    def _add_instruction(
+        self, site: int, mode: Mode | None, ops: list[Op], effects: Effects
+    ) -> None:
         self._hazards += entry_of(site, effects, mode) if mode else []
         # Hazards are checked together, at the last moment before anything could change them.
         if effects.queues or not all(type(op) is Lanewise for op in ops):
@@ -94,7 +103,7 @@ class Code:
             warp_bytes=sizeof(Wave),
             cta_bytes=sizeof(Workgroup),
             cluster_bytes=sizeof(WaveCluster),
-            has_flags="flags" in features,
+            has_flags="flags" in features or bool(self.polls),
             finish=check_unmatched.address,
         )
 

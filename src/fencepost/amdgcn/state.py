@@ -63,6 +63,7 @@ class LdsBarrier(Barrier):
 class Workgroup(Cta):
     barriers: Array[Barrier]  # its own, then the named ones
     lds_barriers: LdsBarrier
+    first_values: Array[Event]  # by word of LDS, the first store to what may be a flag
     cluster_signal_site: int  # plus 1, until one of its waves has waited
     ended: I32s  # the work of its waves that have
 

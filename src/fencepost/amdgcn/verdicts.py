@@ -1,5 +1,6 @@
 """gfx1250's own verdicts: which rule a conflict breaks, and why a launch stalls."""
 
+import functools
 from collections.abc import Iterator
 
 from fencepost.amdgcn import syntax
@@ -15,7 +16,7 @@ from fencepost.machine.state import cta_at
 from fencepost.ordering import access as holds
 from fencepost.ordering import records as kind
 from fencepost.ordering.clocks import CLUSTER, GPU
-from fencepost.ordering.facts import Fact
+from fencepost.ordering.facts import CONFLICT, Fact, in_order
 from fencepost.ordering.flags import find_flag
 from fencepost.verdicts.conflicts import Conflict, Verdict
 from fencepost.verdicts.scene import Claim, Scene, amend
@@ -31,6 +32,15 @@ _SCALAR_NAMES = {
 class WaveScene(Scene):
     WARP, CTA, SHARED = "wave", "workgroup", "LDS"
     code: Code
+
+    @functools.cached_property
+    def polled_writers(self) -> set[int]:
+        """The sites that wrote what a poll read."""
+        facts = (fact for fact in in_order(self.run.facts) if fact.code == CONFLICT)
+        pairs = ({fact.site, fact.earlier_site} for fact in facts)
+        return {
+            site for pair in pairs if pair & self.code.polls for site in pair
+        } & self.code.flag_writers
 
     def words(self, fact: Fact) -> dict[str, object]:
         number = fact.offset
@@ -50,7 +60,9 @@ class WaveConflict(Conflict[WaveScene]):
         relation, first, second = self.relation, self.first, self.second
         if relation >> RETIRED & 1:
             yield from self._stale_caches()
-        elif relation >> ISSUED & 1 and self._is_flag_that_was_read():
+        elif self._is_workgroup_flag() or (
+            relation >> ISSUED & 1 and self._is_flag_that_was_read()
+        ):
             return
         elif relation & holds.SAME_VALUE:
             lacks = "with nothing to order them; both write the same value"
@@ -84,6 +96,15 @@ class WaveConflict(Conflict[WaveScene]):
         counter = next(name for name, queues in COUNTERS.items() if queue in queues)
         barrier = "" if self.relation & holds.SAME_WARP else ", ahead of a barrier's signal,"
         return f"wait for it with s_wait_{counter}{barrier} before {self.scene.where(self.later)}"
+
+    def _is_workgroup_flag(self) -> bool:
+        """A poll and a write of its flag, or whatever follows such a write."""
+        code, sites = self.scene.code, (self.earlier, self.later)
+        if not self.relation & holds.SAME_CTA or (self.first | self.second) & kind.IN_FLIGHT:
+            return False
+        if self.relation >> ISSUED & 1 and self.earlier in self.scene.polled_writers:
+            return True
+        return any(a in code.polls and b in code.flag_writers for a, b in (sites, sites[::-1]))
 
     def _is_flag_that_was_read(self) -> bool:
         """An atomic write is over, waited for or not, for whoever saw its value."""

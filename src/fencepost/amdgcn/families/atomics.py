@@ -17,6 +17,7 @@ from fencepost.amdgcn.families.loads import (
     Transfer,
     count_access,
     packer,
+    see_flag,
     strong_kind,
     take_data,
     unpacker,
@@ -27,7 +28,7 @@ from fencepost.amdgcn.syntax import Function, Instruction, Register
 from fencepost.machine.memory import generic_start, move, next_group
 from fencepost.machine.op import LANES
 from fencepost.machine.reductions import reduction
-from fencepost.machine.strong import flag_changed, read_strong, write_strong
+from fencepost.machine.strong import flag_changed, write_strong
 from fencepost.native.function import native
 from fencepost.native.memory import U32s, view
 from fencepost.native.primitives import call, fill_bytes, lowest_bit
@@ -85,7 +86,7 @@ def _update(wave: Wave, op: Atomic, region: Region, lanes: int) -> None:
     queue, message = queue_for(op.where, op.queue, region), view(Message, 0)
     for lane in range(LANES):
         if lanes >> lane & 1 and op.result:
-            read_strong(wave, op.site, region, lane, op.size, scope, 0)
+            see_flag(wave, op, region, lane, scope)
     begin_access(wave, op.site, queue, op.kind, lanes)
     for lane in range(LANES):
         if lanes >> lane & 1:
@@ -168,5 +169,6 @@ def _decode(decoding: Decoding) -> None:
         decoding.features.add("flags")
     op.shuffle, op.unpack = packer(size).address, unpacker(size).address
     op.combine = reduction(operation, element, size).address
+    decoding.effects.may_be_atomic = True
     count_access(decoding, op, returns)
     decoding.emit(_atomic, op, EXEC)

@@ -23,6 +23,7 @@ from fencepost.amdgcn.families.addresses import (
     IN_FLAT,
     IN_GLOBAL,
     IN_LDS,
+    IN_SCRATCH,
     Access,
     in_lds,
     memory_of,
@@ -38,7 +39,7 @@ from fencepost.amdgcn.state import LDS, LDS_SOURCES, LOADS, STORES, Wave
 from fencepost.amdgcn.syntax import Operand
 from fencepost.machine.faults import UnsupportedError
 from fencepost.machine.memory import region_at
-from fencepost.machine.op import LANES
+from fencepost.machine.op import ALL_LANES, LANES
 from fencepost.machine.strong import flag_changed, read_strong, write_strong
 from fencepost.native.function import native
 from fencepost.native.memory import view
@@ -54,7 +55,7 @@ from fencepost.native.vector import (
     store,
     store_where,
 )
-from fencepost.ordering.access import NO_CTA
+from fencepost.ordering.access import NO_CTA, Region
 from fencepost.ordering.actor import tick
 from fencepost.ordering.aligned import STAGING_STRIDE
 from fencepost.ordering.clocks import GPU
@@ -70,6 +71,7 @@ class Transfer(Access):
     shuffle: int  # a function (registers, staging, lanes) between the two layouts
     may_poll: bool
     multicast: int  # the register of its mask
+    as_plain: int  # its own function, where it is run as part of a flag's access
 
 
 @functools.cache
@@ -137,6 +139,12 @@ def _transposed(
 
 
 @native
+def see_flag(wave: Wave, op: Transfer, region: Region, lane: int, scope: int) -> None:
+    read_strong(wave, op.site, region, lane, op.size, scope, 0)
+    wave.actor.informed = ALL_LANES  # a wave runs in lockstep
+
+
+@native
 def _follow_strong(wave: Wave, op: Transfer, lanes: int) -> None:
     message, scope = view(Message, 0), op.kind >> SCOPE_SHIFT & 3
     while lanes:
@@ -147,7 +155,7 @@ def _follow_strong(wave: Wave, op: Transfer, lanes: int) -> None:
             flag_changed(wave, region)
             message = write_strong(wave, op.site, region, lane, message, scope, 0, False)
         elif region.cta == NO_CTA:
-            read_strong(wave, op.site, region, lane, op.size, scope, 0)
+            see_flag(wave, op, region, lane, scope)
     tick(wave.actor)
 
 
@@ -190,6 +198,7 @@ def _transfer(decoding: Decoding, address: list[Operand], size: int, kind: int) 
     memory = memory_of(decoding)
     op = Transfer(where=take_address(decoding, address, size), size=size, kind=kind)
     op.kind |= 0 if memory == IN_LDS else take_scope(decoding)
+    decoding.effects.may_be_atomic = size <= 8 and memory != IN_SCRATCH
     # An atomic load or store differs from a plain one only by its scope.
     if decoding.effects.scope and memory in (IN_GLOBAL, IN_FLAT) and size <= 8:
         op.kind |= strong_kind(size)
