@@ -115,3 +115,34 @@ def test_barrier_reductions(run):
     barrier.red.or.pred %p1, 1, 96, %p0; selp.u32 %r2, 1, 0, %p1;"""
     run(body + store_rows("out", out), block=96, out=out)
     assert_array_equal(out.T, [[55, 0, 1]] * 96)
+
+
+@pytest.mark.parametrize("teams", TEAMS.values(), ids=TEAMS)
+@pytest.mark.parametrize(
+    "exchange",
+    [
+        "shfl.sync.idx.b32 {0}, {0}, %r12, 31, %r11;",
+        "setp.{2}.u32 %p2, {0}, 2; vote.sync.ballot.b32 {0}, {1}%p2, %r11;",
+        "mov.b64 %x0, {{%r11, {0}}}; match.any.sync.b64 {0}, %x0, %r11;",
+        "redux.sync.add.u32 {0}, {0}, %r11;",
+        "elect.sync {0}|%p2, %r11;",
+    ],
+    ids=["shfl", "vote", "match", "redux", "elect"],
+)
+def test_lanes_in_different_branches_exchange_as_if_together(run, teams, exchange):
+    def side(register, *sense):
+        code = exchange.format(register, *sense)
+        return f"mov.b32 {register}, %r10; {code} mov.b32 %r0, {register};"
+
+    start = "bfind.u32 %r12, %r11; mov.b32 %r1, %t;"
+    apart = f"""and.b32 %r13, %t, 3;
+    setp.eq.u32 %p0, %r13, 0; @%p0 bra second; setp.eq.u32 %p0, %r13, 1; @%p0 bra third;
+    {side("%r20", "", "lt")} bra done;
+    second: {side("%r21", "!", "ge")} bra done;
+    third: {side("%r1", "", "lt")}
+    done:"""
+    values = LANES * 7 % 5 + LANES // 30
+    together = run_in_teams(run, teams, values, start + side("%r20", "", "lt"), 1)
+    results, lent = run_in_teams(run, teams, values, start + apart, 2)
+    assert_array_equal(results, together[0])
+    assert_array_equal(lent[LANES % 4 != 1], LANES[LANES % 4 != 1])

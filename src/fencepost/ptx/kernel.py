@@ -14,6 +14,7 @@ from fencepost.ptx.dataflow import Dataflow
 from fencepost.ptx.decoding import Decoding, UnsupportedError, decode
 from fencepost.ptx.families.control import Branch, finish_cluster, stop
 from fencepost.ptx.families.convergence import gather_op
+from fencepost.ptx.families.rendezvous import Rendezvous
 from fencepost.ptx.families.wgmma_registers import touch_op, touches_of
 from fencepost.ptx.flow import arrange
 from fencepost.ptx.operands import symbols_in
@@ -121,6 +122,8 @@ class Code:
             op.rank, op.next = rank, view(Op, ops[min(rank + 1, len(ops) - 1)].address)
             if isinstance(op, Branch):
                 op.target = view(Op, self.ops[self._labels[op.label.name]].address)
+            elif isinstance(op, Rendezvous):
+                op.target = view(Op, ops[rank + 2].address)
         features, constants = self.features, self.registers.constants
         return Program(
             entry=ops[0],

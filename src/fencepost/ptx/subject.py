@@ -4,7 +4,6 @@ import contextlib
 import functools
 from collections.abc import Hashable, Iterator, Sequence
 
-from fencepost.findings.model import Gap
 from fencepost.launch.architectures import ARCHITECTURES, find_architecture
 from fencepost.launch.errors import InputError
 from fencepost.launch.model import Assembly, Buffer, Launch, Signature
@@ -86,7 +85,7 @@ class PtxSubject(Subject[PtxScene]):
     def explain_conflict(self, scene: PtxScene, fact: Fact) -> Iterator[Claim]:
         return PtxConflict(scene, fact).claims()
 
-    def explain_stall(self, scene: PtxScene) -> Claim | Gap:
+    def explain_stall(self, scene: PtxScene) -> Claim:
         return explain_stall(scene)
 
     def list_places(self) -> list[Hashable]:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
-from fencepost.findings.model import Gap, Site, SourceLine
+from fencepost.findings.model import Site, SourceLine
 from fencepost.launch.model import Buffer, Launch, Signature
 from fencepost.machine.execution import Execution
 from fencepost.machine.state import Program
@@ -84,7 +84,7 @@ class Subject(ABC, Generic[OwnScene]):
     def explain_conflict(self, scene: OwnScene, fact: Fact) -> Iterator["Claim"]: ...
 
     @abstractmethod
-    def explain_stall(self, scene: OwnScene) -> "Claim | Gap": ...
+    def explain_stall(self, scene: OwnScene) -> "Claim": ...
 
     @functools.cached_property
     def lines(self) -> list[int]:

@@ -8,7 +8,8 @@ from fencepost.native.primitives import lowest_bit
 from fencepost.native.vector import BOOL, S32, U32, Vector, constant, permute, select
 from fencepost.ordering.actor import sync_lanes
 from fencepost.ptx.decoding import Decoding, decodes, flatten
-from fencepost.ptx.families.convergence import Gather, gather_members, meet, member_mask
+from fencepost.ptx.families.convergence import Gather, meet, member_mask
+from fencepost.ptx.families.rendezvous import gather_members
 from fencepost.ptx.syntax import Discard, Operand
 
 ALL, ANY, UNIFORM, BALLOT = range(4)
@@ -55,7 +56,7 @@ def _commit(warp: Warp, op: Exchange, lanes: int, flags: int) -> int:
 def _vote(warp: Warp, op: Exchange, lanes: int) -> int:
     results, flags = view(U32s, warp.run.staging.address), 0
     for lane in range(LANES):
-        voters = word(warp, op.members, lane) & lanes
+        voters = word(warp, op.members, lane) & warp.live
         votes = results[lane] = (warp.registers[op.source] ^ op.source_flip) & voters
         holds = votes != 0 if op.mode == ANY else votes == voters
         flags |= (holds or (op.mode == UNIFORM and votes == 0)) << lane
@@ -66,7 +67,7 @@ def _vote(warp: Warp, op: Exchange, lanes: int) -> int:
 def _match(warp: Warp, op: Match, lanes: int) -> int:
     results, flags = view(U32s, warp.run.staging.address), 0
     for lane in range(LANES):
-        members, equal = word(warp, op.members, lane) & lanes, 0
+        members, equal = word(warp, op.members, lane) & warp.live, 0
         for other in range(LANES):
             if op.is_wide:
                 equal |= (wide(warp, op.source, lane) == wide(warp, op.source, other)) << other
@@ -117,7 +118,7 @@ def _reduce_members(warp: Warp, op: Reduce, members: int) -> int:
 def _reduce(warp: Warp, op: Reduce, lanes: int) -> int:
     results, last_members, total = view(U32s, warp.run.staging.address), 0, 0
     for lane in range(LANES):
-        members = word(warp, op.members, lane) & lanes
+        members = word(warp, op.members, lane) & warp.live
         if members != last_members:
             last_members, total = members, _reduce_members(warp, op, members)
         results[lane] = total
@@ -128,7 +129,7 @@ def _reduce(warp: Warp, op: Reduce, lanes: int) -> int:
 def _elect(warp: Warp, op: Exchange, lanes: int) -> int:
     results, leaders = view(U32s, warp.run.staging.address), 0
     for lane in range(LANES):
-        results[lane] = lowest_bit(word(warp, op.members, lane) & lanes | 1 << lane)
+        results[lane] = lowest_bit(word(warp, op.members, lane) & warp.live | 1 << lane)
         leaders |= (results[lane] == lane) << lane
     return _commit(warp, op, lanes, leaders)
 
@@ -154,10 +155,13 @@ def _results(decoding: Decoding, results: list[Operand]) -> dict[str, int]:
     return {"result": decoding.word(value), "flag": decoding.predicate(flag)[0]}
 
 
-def _exchange(decoding: Decoding, operands: int) -> dict[str, int]:
-    decoding.expect_operands(operands)
-    members = gather_members(decoding, decoding.operands[-1])
-    return {"members": members, **_results(decoding, flatten(decoding.operands[:1]))}
+def _exchange(decoding: Decoding, bits: int) -> dict[str, int]:
+    """`bits` is the width of its source, or 0 if it has none."""
+    decoding.expect_operands(3 if bits else 2)
+    source = (decoding.wide if bits == 64 else decoding.word)(decoding.operands[1]) if bits else 0
+    members = gather_members(decoding, decoding.operands[-1], source, bits)
+    results = _results(decoding, flatten(decoding.operands[:1]))
+    return {"members": members, "source": source, **results}
 
 
 def _mode(decoding: Decoding, *names: str) -> int:
@@ -168,7 +172,7 @@ def _mode(decoding: Decoding, *names: str) -> int:
 def _decode_shuffle(decoding: Decoding) -> None:
     decoding.need("b32")
     decoding.expect_operands(5)
-    gather_members(decoding, decoding.operands[-1])
+    gather_members(decoding, decoding.operands[-1], decoding.word(decoding.operands[1]), 32)
     mode, results = decoding.need("up", "down", "bfly", "idx"), flatten(decoding.operands[:1])
 
     def shuffle(value: Vector, offset: Vector, bounds: Vector) -> list[Vector]:
@@ -192,27 +196,26 @@ def _decode_vote(decoding: Decoding) -> None:
     mode = _mode(decoding, "all", "any", "uni", "ballot")
     decoding.need("b32" if mode == BALLOT else "pred")
     results = _results(decoding, [result] if mode == BALLOT else [Discard(), result])
-    (source, flip), members = decoding.predicate(vote), gather_members(decoding, mask)
+    source, flip = decoding.predicate(vote)
+    members = gather_members(decoding, mask, source, 1, flip)
     op = Exchange(mode=mode, source=source, source_flip=flip, members=members, **results)
     decoding.emit(_vote, op)
 
 
 @decodes("match")
 def _decode_match(decoding: Decoding) -> None:
-    fields = _exchange(decoding, 3)
     is_wide = decoding.need("b32", "b64") == "b64"
-    source = (decoding.wide if is_wide else decoding.word)(decoding.operands[1])
-    op = Match(mode=_mode(decoding, "all", "any"), source=source, is_wide=is_wide, **fields)
+    fields = _exchange(decoding, 64 if is_wide else 32)
+    op = Match(mode=_mode(decoding, "all", "any"), is_wide=is_wide, **fields)
     decoding.emit(_match, op)
 
 
 @decodes("redux")
 def _decode_reduce(decoding: Decoding) -> None:
-    fields = _exchange(decoding, 3)
+    fields = _exchange(decoding, 32)
     type = decoding.need("u32", "s32", "b32", "f32")
     op = Reduce(
         mode=_mode(decoding, "add", "min", "max", "and", "or", "xor"),
-        source=decoding.word(decoding.operands[1]),
         is_signed=type == "s32",
         is_float=type == "f32",
         absolute=bool(decoding.take("abs")),
@@ -224,7 +227,7 @@ def _decode_reduce(decoding: Decoding) -> None:
 
 @decodes("elect")
 def _decode_elect(decoding: Decoding) -> None:
-    decoding.emit(_elect, Exchange(**_exchange(decoding, 2)))
+    decoding.emit(_elect, Exchange(**_exchange(decoding, 0)))
 
 
 @decodes("activemask")

@@ -4,6 +4,7 @@ from fencepost.machine.faults import complain, fault
 from fencepost.machine.op import ALL_LANES, GATHER, LANES, NEXT, Op
 from fencepost.machine.state import Warp, word
 from fencepost.native.function import native
+from fencepost.native.memory import view
 from fencepost.ptx.decoding import Decoding
 from fencepost.ptx.syntax import Immediate, Operand
 
@@ -24,6 +25,7 @@ LANES_EXITED = fault(
 class Gather(Op):
     members: int  # the register of the member mask; 0 for the whole warp
     needs_all: bool  # not even lanes that have exited may be absent
+    meets: int  # lanes at different ops can meet only if this is equal
 
 
 @native
@@ -53,36 +55,36 @@ def gather(warp: Warp, op: Gather, lanes: int) -> int:
 
 
 @native
+def present_for(warp: Warp, op: Gather, lanes: int) -> int:
+    """`lanes` and the paths that hold their other members at like ops; 0 if some are absent."""
+    members, present = members_of(warp, op, lanes), lanes
+    for index in range(warp.path_count):
+        path = warp.paths[index]
+        guarded = path.lanes & (warp.registers[path.op.guard] ^ path.op.guard_flip)
+        is_other = guarded == path.lanes and not guarded & lanes
+        is_alike = path.op.run == op.run and view(Gather, path.op.address).meets == op.meets
+        if is_other and is_alike and guarded & members:
+            present |= guarded
+    return 0 if members & ~present else present
+
+
+@native
 def meet(warp: Warp, op: Gather, lanes: int) -> int:
     """Gathers lanes that may be at different instructions of one kind, and sends the others on.
 
     Returns all who met, or 0 if some are still to come.
     """
-    members, present = members_of(warp, op, lanes), lanes
-    for moves in (False, True):
-        for index in range(warp.path_count):
-            path = warp.paths[index]
-            guarded = path.lanes & (warp.registers[path.op.guard] ^ path.op.guard_flip)
-            is_other = guarded == path.lanes and not guarded & lanes
-            if is_other and path.op.run == op.run and guarded & members:
-                present |= guarded
-                if moves:
-                    path.op = path.op.next
-        if members & ~present:
-            return 0
+    present = present_for(warp, op, lanes)
+    for index in range(warp.path_count):
+        path = warp.paths[index]
+        if path.lanes & present & ~lanes:
+            path.op = path.op.next
     return present
 
 
 def member_mask(decoding: Decoding, mask: Operand) -> int:
     is_whole_warp = isinstance(mask, Immediate) and int(mask.value) & ALL_LANES == ALL_LANES
     return 0 if is_whole_warp else decoding.word(mask)
-
-
-def gather_members(decoding: Decoding, mask: Operand) -> int:
-    """Returns the register of the member mask."""
-    decoding.need("sync")
-    decoding.emit(gather, Gather(members=member_mask(decoding, mask)))
-    return decoding.word(mask)
 
 
 def gather_op(needs_all: bool) -> Gather:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fencepost.findings.model import Gap
 from fencepost.machine.op import LANES, Op
 from fencepost.machine.state import warp_at
 from fencepost.native.memory import view
@@ -56,7 +55,7 @@ class _Wait:
     """The sites that brought it about, and what was done there."""
 
 
-def explain_stall(scene: PtxScene) -> Claim | Gap:
+def explain_stall(scene: PtxScene) -> Claim:
     waiters: dict[_Wait, list[tuple[int, int]]] = {}
     for cluster in scene.stuck_clusters():
         for index in range(cluster.timeline.warps):
@@ -70,22 +69,8 @@ def explain_stall(scene: PtxScene) -> Claim | Gap:
     actions += [
         (wait.site, f"{scene.warps(warps)}: {wait.lacks}") for wait, warps in blamed.items()
     ]
-    parted = [scene.ptx.instructions[site] for site, _ in actions]
-    if rule == "divergent-collective" and len(parted) > 1:
-        mnemonic = parted[0].mnemonic
-        if all(each.mnemonic == mnemonic for each in parted) and mnemonic.startswith(
-            _MAY_MEET_APART
-        ):
-            sites = tuple(scene.kernel.site(*action) for action in actions)
-            return Gap(
-                f"lanes that meet at different {parted[0].opcode} instructions are not supported",
-                sites,
-            )
     message, fix = _CAUSES[rule]
     return amend(scene.claim(rule, "error", message, fix, actions), follows_from_barriers=True)
-
-
-_MAY_MEET_APART = ("shfl", "vote", "match", "redux", "elect")
 
 
 def _waits(scene: PtxScene, warp: PtxWarp) -> Iterator[_Wait]:
