@@ -12,8 +12,10 @@ from fencepost.ptx import families  # noqa: F401
 from fencepost.ptx.calls import inline_calls
 from fencepost.ptx.dataflow import Dataflow
 from fencepost.ptx.decoding import Decoding, UnsupportedError, decode
+from fencepost.ptx.families.atomics import split_words
 from fencepost.ptx.families.control import Branch, finish_cluster, stop
 from fencepost.ptx.families.convergence import gather_op
+from fencepost.ptx.families.loads import Transfer
 from fencepost.ptx.families.rendezvous import Rendezvous
 from fencepost.ptx.families.wgmma_registers import touch_op, touches_of
 from fencepost.ptx.flow import arrange
@@ -124,6 +126,7 @@ class Code:
                 op.target = view(Op, self.ops[self._labels[op.label.name]].address)
             elif isinstance(op, Rendezvous):
                 op.target = view(Op, ops[rank + 2].address)
+        split_words(ops)
         features, constants = self.features, self.registers.constants
         return Program(
             entry=ops[0],
@@ -139,6 +142,11 @@ class Code:
             has_flags="flags" in features or {"fences", "atomic results"} <= features,
             finish=finish_cluster.address,
         )
+
+    @functools.cached_property
+    def transfers(self) -> dict[int, Transfer]:
+        """The loads, stores and atomics, by site."""
+        return {op.site: op for op in self.ops if isinstance(op, Transfer)}
 
     def op_at(self, op: Op) -> Op:
         """The Python object, and so the class, of an op that compiled code points to."""

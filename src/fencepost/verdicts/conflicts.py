@@ -48,7 +48,7 @@ class Conflict(ABC, Generic[OwnScene]):
             (self.later, f"{second_name} {_verb(self.second)} it, {second}"),
         ]
         for rule, level, lacks, fix in self.verdicts():
-            if (self.first | self.second) & kind.UNUSED:
+            if any(a & kind.UNUSED and not a & kind.WRITES for a in (self.first, self.second)):
                 level, lacks = "strict", f"{lacks}; the value read is not used"
             claim = scene.claim(rule, level, f"{what}, {lacks}", fix, actions, fact.count)
             path = tuple(scene.kernel.site(site, self.step(site)) for site in self.path)

@@ -12,8 +12,8 @@ from fencepost.machine.reductions import OPERATIONS, reduction
 from fencepost.machine.state import Warp
 from fencepost.machine.strong import ACQUIRES, RELEASES, flag_changed, read_strong, write_strong
 from fencepost.machine.transfer import Elements, pack, unpack
-from fencepost.native.function import native
-from fencepost.native.memory import U8s, view
+from fencepost.native.function import inline, native
+from fencepost.native.memory import U8s, U32s, view
 from fencepost.native.primitives import call, count_bits, fill_bytes
 from fencepost.native.vector import Kind
 from fencepost.ordering.access import NO_CTA, PRIVATE, Region, begin
@@ -24,6 +24,7 @@ from fencepost.ordering.records import READS, WRITES
 from fencepost.ordering.shadow import touch
 from fencepost.ptx.decoding import Decoding, UnsupportedError, decodes, flatten
 from fencepost.ptx.families.loads import Transfer, enter, strong_kind, transfer
+from fencepost.ptx.families.narrow_atomics import WORD_BYTES, follow_parts, touch_bytes
 from fencepost.ptx.operands import writes
 from fencepost.ptx.qualifiers import ORDERS, elements, take_cache_hints, take_scope
 from fencepost.ptx.state import PtxWarp
@@ -40,6 +41,15 @@ class Atomic(Transfer):
     results: Elements  # null if nothing reads them, in which case it acquires nothing
     in_shared: int  # the reduction to call
     in_global: int
+    identity: int  # the operand that changes nothing
+    may_be_narrow: bool
+    is_split: bool  # it may be narrow, and the kernel has narrow accesses that could tell
+
+
+@inline
+def _changed_bits(warp: Warp, op: Atomic, lane: int) -> int:
+    staged = view(U32s, warp.run.staging.address + lane * STAGING_STRIDE)
+    return staged[0] ^ (staged[SECOND // 4] if op.second else op.identity)
 
 
 @native
@@ -50,7 +60,10 @@ def update_lane(warp: Warp, op: Atomic, region: Region, lane: int) -> None:
         run.addresses[lane] - generic_start(region),
         run.staging + lane * STAGING_STRIDE,
     )
-    touch(run.access, region, offset, op.size, lane)
+    if op.is_split:
+        touch_bytes(warp, op, region, lane, _changed_bits(warp, op, lane))
+    else:
+        touch(run.access, region, offset, op.size, lane)
     target, old = region.data + offset, staged.address + RESULT
     move(old, target, op.size)
     combine = op.in_global if region.cta == NO_CTA else op.in_shared
@@ -80,8 +93,11 @@ def _atomic(warp: PtxWarp, op: Atomic, lanes: int) -> int:
                 sync_lanes(warp.actor, chained, warp.live)
         for lane in range(LANES):
             if group >> lane & 1:
+                parts = _changed_bits(warp, op, lane) if op.is_split else 0
                 if op.results:
                     read_strong(warp, op.site, region, lane, op.size, op.scope, op.order)
+                    if parts:
+                        follow_parts(warp, op, region, lane, parts, view(Message, 0))
                 if not group & ((1 << lane) - 1):
                     begin(run.access, warp.actor, warp.cluster.mail, op.site, op.kind, group)
                 update_lane(warp, op, region, lane)
@@ -98,6 +114,8 @@ def _atomic(warp: PtxWarp, op: Atomic, lanes: int) -> int:
                     message = write_strong(
                         warp, op.site, region, lane, message, op.scope, op.order, True
                     )
+                    if parts and message:
+                        follow_parts(warp, op, region, lane, parts, message)
     tick(warp.actor)
     if op.results:
         for lane in range(LANES):
@@ -124,6 +142,15 @@ def atomic(decoding: Decoding, address: Operand, value: Operand, operation: str)
     return op
 
 
+def split_words(ops: list[Op]) -> None:
+    """Only a kernel that has narrow accesses pays for checking atomics by the byte."""
+    transfers = [op for op in ops if isinstance(op, Transfer)]
+    atomics = [op for op in transfers if isinstance(op, Atomic) and op.may_be_narrow]
+    if atomics and any(op.size < WORD_BYTES for op in transfers):
+        for op in atomics:
+            op.is_split = True
+
+
 @decodes("atom", "red")
 def _decode(decoding: Decoding) -> None:
     operation, operands = decoding.need(*OPERATIONS), take_cache_hints(decoding)
@@ -134,6 +161,8 @@ def _decode(decoding: Decoding) -> None:
     op = atomic(decoding, operands[0], operands[1], operation)
     if operation == "cas":
         op.second = elements(decoding, operands[2:], type, 1)
+    op.may_be_narrow = op.size == WORD_BYTES and operation in ("cas", "and", "or", "xor")
+    op.identity = 0xFFFFFFFF if operation == "and" else 0
     if result and any(map(decoding.storage.is_read, writes(decoding.instruction))):
         op.results = elements(decoding, flatten([result]), type, op.elements.count)
         decoding.features.add("flags" if op.order & ACQUIRES else "atomic results")

@@ -8,6 +8,8 @@ from fencepost.ordering import access as holds
 from fencepost.ordering import records as kind
 from fencepost.ordering.clocks import GPU
 from fencepost.ptx.decoding import flatten
+from fencepost.ptx.families.atomics import Atomic
+from fencepost.ptx.families.narrow_atomics import WORD_BYTES
 from fencepost.ptx.syntax import Immediate, Instruction
 from fencepost.ptx.verdicts import wording
 from fencepost.ptx.verdicts.advice import narrowed
@@ -43,6 +45,8 @@ class PtxConflict(Conflict[PtxScene]):
                 yield wording.SAME_VALUE, "strict"
         elif self._seeds_a_swap():
             yield wording.SEEDS_A_SWAP, "strict"
+        elif self._is_part_of_a_word():
+            yield wording.PART_OF_A_WORD, "strict"
         elif first & second & kind.STRONG and relation & holds.SAME_WARP and self._polls():
             return
         elif second & kind.MAP and not first & kind.IN_FLIGHT:
@@ -69,6 +73,21 @@ class PtxConflict(Conflict[PtxScene]):
         swap, load = sorted(self._instructions(), key=lambda each: each.opcode)
         is_pair = load.opcode == "ld" and "cas" in swap.modifiers
         return is_pair and self.scene.ptx.dataflow.seeds_a_swap(load)
+
+    def _is_part_of_a_word(self) -> bool:
+        """A narrow access, and an atomic on its word that spares it or is atomic with it."""
+        ptx = self.scene.ptx
+        first, second = map(ptx.code.transfers.get, (self.earlier, self.later))
+        for narrow, word, access in ((first, second, self.second), (second, first, self.first)):
+            if narrow and word and narrow.size < word.size == WORD_BYTES:
+                if not isinstance(word, Atomic):
+                    is_load = not access & kind.WRITES
+                    return is_load and ptx.dataflow.seeds_a_swap(ptx.instructions[word.site])
+                is_spared = bool(access & kind.UNUSED)
+                return word.may_be_narrow and (
+                    is_spared or self._unordered() is wording.SIZES_DIFFER
+                )
+        return False
 
     def _polls(self) -> bool:
         dataflow = self.scene.ptx.dataflow

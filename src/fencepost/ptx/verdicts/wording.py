@@ -41,6 +41,11 @@ SEEDS_A_SWAP = Case(
     "with nothing to order them; the load is only a first guess for the swap",
     "make the load volatile or relaxed",
 )
+PART_OF_A_WORD = Case(
+    "data-race",
+    "and the two differ in size; the wider is how compilers make an atomic of 8 or 16 bits",
+    "give the atomic variable a word of its own",
+)
 LANES_COLLIDE = Case(
     "data-race",
     "in another lane of the same instruction, with a different value",
