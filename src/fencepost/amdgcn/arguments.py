@@ -11,6 +11,8 @@ from fencepost.launch.model import Buffer, Launch
 from fencepost.machine.memory import PARAMETERS
 
 MAX_USER_SGPRS = 32
+# Nothing is here. Reading zeros from it completes each call to the host, such as printf's, at once.
+HOST_CALL_BUFFER = PARAMETERS + (1 << 30)
 # Compilers widen their loads past the last argument.
 _PADDING = 64
 _PACKET_BYTES = 64
@@ -53,6 +55,7 @@ def dispatch_offset(function: Function) -> int:
 
 def argument_buffer(function: Function, launch: Launch) -> Buffer:
     hidden = {"hidden_grid_dims": 3, "hidden_dynamic_lds_size": launch.shared_bytes}
+    hidden["hidden_hostcall_buffer"] = HOST_CALL_BUFFER
     for axis, groups, threads in zip("xyz", launch.grid, launch.block, strict=True):
         hidden |= {f"hidden_block_count_{axis}": groups, f"hidden_group_size_{axis}": threads}
     packet = dispatch_offset(function)

@@ -39,7 +39,11 @@ def _check_shape(document: str) -> None:
 
 
 def describe(
-    text: str, entry: dict[str, Any], instructions: list[Instruction], labels: dict[str, int]
+    text: str,
+    entry: dict[str, Any],
+    instructions: list[Instruction],
+    labels: dict[str, int],
+    tables: bytes,
 ) -> Function:
     name = str(entry[".name"])
     heading = re.search(rf'\.amdhsa_kernel\s+"?{re.escape(name)}"?\s', text)
@@ -66,6 +70,7 @@ def describe(
                 size("max_flat_workgroup_size", 1024),
                 _shape(entry.get(".reqd_workgroup_size")),
                 _shape(entry.get(".cluster_dims")),
+                tables,
             )
     except (AttributeError, LookupError, TypeError) as error:
         raise InputError(f"the metadata of {name} is malformed ({error})") from None

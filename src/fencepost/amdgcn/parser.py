@@ -4,6 +4,7 @@ import functools
 import re
 
 from fencepost.amdgcn.line_table import LineTable
+from fencepost.amdgcn.linking import Body, link
 from fencepost.amdgcn.metadata import describe, kernel_entries
 from fencepost.amdgcn.syntax import (
     EXEC,
@@ -19,6 +20,7 @@ from fencepost.amdgcn.syntax import (
     Operand,
     Register,
 )
+from fencepost.amdgcn.tables import Tables
 from fencepost.findings.model import SourceLine
 from fencepost.launch.errors import InputError
 from fencepost.launch.model import Assembly
@@ -26,6 +28,7 @@ from fencepost.launch.model import Assembly
 MAX_INSTRUCTIONS = 500_000
 _TARGET = re.compile(r'^[ \t]*\.amdgcn_target\s+"[^"\n]*?(gfx[0-9a-z]+)', re.MULTILINE)
 _LABEL = re.compile(r'\s*("[^"]+"|[\w.$@]+):(?!:)')
+_FUNCTION = re.compile(r'\.type[ \t]+"?([^"\n]+?)"?, ?@function')
 _COMMENT = re.compile(r"/\*(?:(?!/\*).)*?\*/|//.*")
 _TOKEN = re.compile(r"(,?)\s*+((?:[^\s,\[(]++|\[[^\[\]]*+\]|\([^()]*+\)|[\[(])+)")
 _MODIFIER = re.compile(r"(\w+):(.*)|(depctr_\w+)\((\d+)\)")
@@ -58,15 +61,22 @@ def parse(assembly: Assembly) -> dict[str, Function]:
     if absent := entries.keys() - starts.keys():
         raise InputError(f"the metadata names the kernel {min(absent)}, which has no code")
     table = LineTable(text)
-    return {
-        name: describe(text, entry, *_body(lines, starts[name], table))
-        for name, entry in entries.items()
-    }
+    names_symbols = "s_get_pc" in text
+    functions = set(_FUNCTION.findall(text)) & starts.keys() if names_symbols else set()
+
+    @functools.cache
+    def callee(name: str) -> Body | None:
+        return _body(lines, starts[name], table) if name in functions else None
+
+    def kernel(name: str) -> Function:
+        body, tables = _body(lines, starts[name], table), Tables(lines, starts)
+        body = link(body, callee, tables, MAX_INSTRUCTIONS) if names_symbols else body
+        return describe(text, entries[name], *body, bytes(tables.data))
+
+    return {name: kernel(name) for name in entries}
 
 
-def _body(
-    lines: list[str], start: int, table: LineTable
-) -> tuple[list[Instruction], dict[str, int]]:
+def _body(lines: list[str], start: int, table: LineTable) -> Body:
     instructions: list[Instruction] = []
     labels: dict[str, int] = {}
     source: tuple[SourceLine, ...] = ()

@@ -5,6 +5,8 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Literal
 
+import numpy as np
+
 from fencepost.amdgcn.arguments import argument_buffer, visible
 from fencepost.amdgcn.dataflow import Dataflow
 from fencepost.amdgcn.families.addresses import IN_LDS
@@ -16,6 +18,7 @@ from fencepost.amdgcn.verdicts import WaveConflict, WaveScene, explain_stall
 from fencepost.launch.architectures import find_architecture
 from fencepost.launch.model import Assembly, Buffer, Launch, Parameter, Signature
 from fencepost.machine.execution import Execution
+from fencepost.machine.memory import MODULE_CONSTANTS
 from fencepost.machine.op import LANES
 from fencepost.machine.taint import MAX_LOADS
 from fencepost.ordering.facts import Fact
@@ -85,7 +88,12 @@ class WaveSubject(Subject[WaveScene]):
         return None
 
     def own_buffers(self, launch: Launch) -> list[Buffer]:
-        return [argument_buffer(self.function, launch)]
+        buffers = [argument_buffer(self.function, launch)]
+        if tables := bytearray(self.function.tables):
+            buffers.append(
+                Buffer("constant data", MODULE_CONSTANTS, np.frombuffer(tables, np.uint8))
+            )
+        return buffers
 
     def agents(self, launch: Launch) -> int:
         return self._queues * -(-math.prod(launch.block) // LANES) * math.prod(launch.cluster)

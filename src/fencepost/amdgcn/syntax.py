@@ -68,3 +68,5 @@ class Function:
     most_threads: int
     required_block: Dim3 | None
     cluster: Dim3 | None
+    tables: bytes
+    """The read-only data that it names."""

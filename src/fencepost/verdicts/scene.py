@@ -52,6 +52,10 @@ class Scene:
         """What the text of a fault may name, besides its own numbers."""
         return {}
 
+    def is_expected(self, fact: Fact) -> bool:
+        """Whether it comes of the simulator's own stand-ins, and not of the kernel."""
+        return False
+
     def rule_broken(self, rule: str, fact: Fact) -> str:
         """A fault's rule, unless its instructions have a more specific one."""
         return rule

@@ -1,4 +1,4 @@
-"""Branches, the end of a wave, hardware registers, and instructions that only affect speed."""
+"""Branches, calls, the end of a wave, hardware registers, and hints."""
 
 from fencepost.amdgcn import syntax
 from fencepost.amdgcn.alu.binding import Bound, compute, result
@@ -6,6 +6,7 @@ from fencepost.amdgcn.alu.values import Form
 from fencepost.amdgcn.counters import retire_all
 from fencepost.amdgcn.decoding import WHOLE, Decoding, decodes, integer_of, word_of
 from fencepost.amdgcn.families.barriers import end_membership
+from fencepost.amdgcn.families.waits import wait_for_alu
 from fencepost.amdgcn.modes import SHIFTS, hardware_field
 from fencepost.amdgcn.registers import CLUSTER_STATUS, SCC_NUMBER
 from fencepost.amdgcn.state import FLAT_SOURCES, PLAIN_ALU, SCALAR_LOADS, Wave
@@ -20,6 +21,7 @@ TRAPPED = fault(
     here="traps",
 )
 PAST_THE_END = unsupported("as the last instruction: the wave runs past the end of the kernel")
+OTHER_CALLEE = unsupported("through a pointer to one of several functions")
 _CONDITIONS = {
     **{f"s_cbranch_scc{value}": (SCC_NUMBER, value == 0) for value in (0, 1)},
     **{
@@ -48,6 +50,13 @@ class Branch(Op):
         self.label = label
 
 
+class Call(Op):
+    """The callee's instructions follow it."""
+
+    callee: int  # a register
+    expected: int
+
+
 class ReadClock(Op):
     result: int
 
@@ -55,6 +64,14 @@ class ReadClock(Op):
 @native
 def _branch(wave: Wave, op: Branch, lanes: int) -> int:
     return JUMP if (wave.registers[op.condition] == 0) == op.if_zero else NEXT
+
+
+@native
+def _call(wave: Wave, op: Call, lanes: int) -> int:
+    if wave.registers[op.callee] == op.expected:
+        return NEXT
+    wave.run.unsupported = OTHER_CALLEE
+    return STOP
 
 
 @native
@@ -101,6 +118,17 @@ def _decode_branch(decoding: Decoding) -> None:
         decoding.effects.reads.append((number, 1, WHOLE))
         decoding.reads_steer()
     decoding.emit(_branch, Branch(str(label), 0 if number is None else word_of(number), if_zero))
+
+
+@decodes("s_swap_pc_i64")
+def _decode_call(decoding: Decoding) -> None:
+    if len(decoding.operands) != 3:  # inlining adds the callee's number
+        raise UnsupportedError("the call is recursive, or we cannot tell its function")
+    callee, expected = decoding.scalar(decoding.operands[1], 2), integer_of(decoding.operands[2])
+    decoding.reads_steer()
+    decoding.effects.drains = True
+    wait_for_alu(decoding)  # LLVM leaves expert mode for a call, and its callees rely on that
+    decoding.emit(_call, Call(callee=callee, expected=expected))
 
 
 @decodes("s_endpgm")

@@ -112,6 +112,12 @@ def _decode_alu_wait(decoding: Decoding) -> None:
             _emit_wait(decoding, queues, newest)
 
 
+def wait_for_alu(decoding: Decoding) -> None:
+    """As `s_wait_alu 0` does."""
+    for queues, _, _ in _ALU_FIELDS.values():
+        _emit_wait(decoding, queues, 0)
+
+
 @decodes("s_wait_idle")
 def _decode_idle(decoding: Decoding) -> None:
     decoding.emit(_wait_idle, Op())
