@@ -1,8 +1,9 @@
 """The options that the command, the Python API and `[tool.fencepost]` share."""
 
+import re
 import shlex
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -142,4 +143,15 @@ def _configured() -> dict[str, Any]:
             if "fencepost" in tools:
                 with fields.about("[tool.fencepost]"):
                     return _read(tools["fencepost"], path.parent)
+            if slip := next(_near_misses(document), None):
+                raise InputError(f"[{slip}] is not read: the table's name is [tool.fencepost]")
     return {}
+
+
+def _near_misses(document: dict[str, Any]) -> Iterator[str]:
+    """Tables that were surely meant for us."""
+    for outer, table in document.items():
+        inner = table if isinstance(table, dict) and outer.lower() in ("tool", "tools") else ()
+        for name in (outer, *(f"{outer}.{key}" for key in inner)):
+            if re.fullmatch(r"(tools?\.)?fence[-_]?posts?", name, re.IGNORECASE):
+                yield name

@@ -63,6 +63,11 @@ def test_a_source_file_is_built_and_run(toolkit, command):
     assert "1 launch on a simulated sm_80" in done.err
 
 
+def test_a_source_file_needs_no_writable_cache(toolkit, command, monkeypatch):
+    monkeypatch.setattr(nvcc, "cache_folder", lambda: Path("program.cu/cache"))
+    assert command("check --arch 90 program.cu").status == 0
+
+
 def test_a_source_file_is_compiled_again_only_after_a_change(toolkit, command):
     assert command("check --arch 90 program.cu").status == 0
     ptx = max(nvcc.cache_folder().rglob("*.ptx"), key=lambda file: file.stat().st_mtime_ns)

@@ -11,7 +11,8 @@ import pytest
 from fencepost.launch.build import build_launch
 from fencepost.launch.errors import InputError
 from fencepost.launch.files import replacing
-from fencepost.launch.inputs import find_inputs, read_input
+from fencepost.launch.folders import find_inputs
+from fencepost.launch.inputs import read_input
 from fencepost.launch.model import Assembly, Buffer, Launch, Parameter, Signature
 from fencepost.launch.saving import LaunchFolder, follow_pointers
 
@@ -41,6 +42,10 @@ def contents(launch):
     buffers = [(b.address, None if b.data is None else b.data.tobytes()) for b in launch.buffers]
     ignored = {"assembly": launch.assembly.text, "buffers": buffers, "find_buffer": None}
     return vars(launch) | ignored
+
+
+def files_to_check(folder):
+    return [each.path for each in find_inputs(folder) if not each.launched]
 
 
 @pytest.fixture
@@ -86,14 +91,14 @@ def test_a_saved_launch_replays_with_its_memory_from_before(tmp_path, captured):
         running.buffers[1].data[:] = 9
         running.find_buffer(hidden.address).data[:] = 9
         running.find_buffer(hidden.address)
-    (path,) = find_inputs(tmp_path)
+    (path,) = files_to_check(tmp_path)
     assert contents(load(path)) == before
 
 
 def test_pointer_tables_are_followed_without_running(tmp_path, captured):
     with LaunchFolder(tmp_path).recording(captured) as launch:
         follow_pointers(launch)
-    assert load(*find_inputs(tmp_path)).buffers[-1].name == "hidden"
+    assert load(*files_to_check(tmp_path)).buffers[-1].name == "hidden"
 
 
 def test_saving_adds_to_a_folder_and_stays_inside_it(tmp_path, captured):
@@ -101,7 +106,7 @@ def test_saving_adds_to_a_folder_and_stays_inside_it(tmp_path, captured):
         with LaunchFolder(tmp_path / "saved").recording(replace(captured, kernel="../k")):
             pass
     assert [path.name for path in tmp_path.iterdir()] == ["saved"]
-    names = [path.name for path in find_inputs(tmp_path)]
+    names = [path.name for path in files_to_check(tmp_path)]
     assert names == ["00001-___k.launch.json", "00002-___k.launch.json"]
     assert len(list(tmp_path.glob("saved/*.ptx"))) == 1
 
@@ -121,7 +126,7 @@ def test_files_as_windows_saves_them(typed, encoding):
     expected = contents(load(path))
     path.write_text(path.read_text(), encoding=encoding, newline="\r\n")
     path.with_suffix(".ptx").write_bytes(b"\xef\xbb\xbf.version 8.0\r\n\0")
-    assert find_inputs(path.parent) == [path]
+    assert files_to_check(path.parent) == [path]
     assert contents(load(path)) == expected
     assert (expected["grid"], expected["shared_bytes"]) == ((4, 2, 1), 1024)
 
@@ -197,7 +202,7 @@ def test_a_triton_cache_supplies_shared_memory(tmp_path):
     (tmp_path / "HASH/k.ptx").write_text(".version 8.0\n")
     (tmp_path / "HASH/k.cubin").write_bytes(b"\x7fELF")
     (tmp_path / "HASH/k.json").write_text('{"shared": 4096, "triton_version": "3.9.0"}')
-    (path,) = find_inputs(tmp_path)
+    (path,) = files_to_check(tmp_path)
     assert read_input(path)[1].smem == 4096
 
 

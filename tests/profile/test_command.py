@@ -95,11 +95,12 @@ def test_a_sample_is_never_a_pass(command, no_ptxas):
         ("both.ptx --block 32", "Choose with --kernel from: test, other"),
         ("--html padded.ptx column.ptx --block 32", "end the name in .html"),
         ("column.ptx --block 32 --output column.ptx", "never overwritten"),
-        ("column.ptx --block 32 --html examples", "this is a folder"),
+        ("column.ptx --block 32 --html pages.html", "this is a folder"),
     ],
 )
 def test_bad_input(command, arguments, message):
     Path("both.ptx").write_text(Path("column.ptx").read_text() + ".entry other() { ret; }")
+    Path("pages.html").mkdir()
     before = Path("column.ptx").read_text(), Path("padded.ptx").read_text()
     outcome = command(f"profile {arguments}")
     assert (outcome.status, outcome.out) == (2, "")

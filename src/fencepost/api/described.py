@@ -19,7 +19,8 @@ from fencepost.launch.build import (
 )
 from fencepost.launch.description import Description
 from fencepost.launch.errors import InputError
-from fencepost.launch.inputs import find_inputs, read_input
+from fencepost.launch.folders import Input, find_inputs
+from fencepost.launch.inputs import read_input
 from fencepost.launch.model import Assembly, Launch, Signature
 from fencepost.options import Options
 from fencepost.render.report import Report
@@ -41,21 +42,22 @@ def going_on(file: Path, report: Report) -> Iterator[None]:
 
 
 def launches_in(
-    files: list[Path], given: Mapping[str, object], options: Options, report: Report
+    files: list[Input], given: Mapping[str, object], options: Options, report: Report
 ) -> Iterator[Described]:
     wanted = Description().updated(given).kernel
     passed_over: dict[str, None] = {}
     found_any = False
-    for file in files:
+    for file, launched in files:
         chosen: list[str] = []
         with going_on(file, report):
             assembly, described = _read(file, options)
             description = described.updated(given)
             names = choose_kernels(engine.kernel_names(assembly), described.kernel)
-            if not kernels_called(wanted, names):
-                passed_over |= dict.fromkeys(names)
+            done = {name for each in launched for name in kernels_called(each, names)}
+            if left := [name for name in kernels_called(wanted, names) if name not in done]:
+                chosen = choose_kernels(left, None, only_one=bool(description.args))
             else:
-                chosen = choose_kernels(names, wanted, only_one=bool(description.args))
+                passed_over |= dict.fromkeys(names)
         for name in chosen:
             found_any = True
             with going_on(file, report):
@@ -69,9 +71,10 @@ def launches_in(
 
 
 def only_launch(path: Path, given: Mapping[str, object], options: Options) -> "Described":
-    files, refusals = find_inputs(path), Report(options)
+    files, refusals = [each for each in find_inputs(path) if not each.launched], Report(options)
     if len(files) > 1:
-        raise InputError(f"{path}: a profile is of one launch, so name a file, such as {files[0]}")
+        first = files[0].path
+        raise InputError(f"{path}: a profile is of one launch, so name a file, such as {first}")
     launches = list(launches_in(files, given, options, refusals))
     if refusals.rejected:
         raise InputError("\n".join(refusals.rejected))

@@ -11,7 +11,7 @@ from fencepost.api.checking import keep_result, run_with_progress
 from fencepost.api.described import going_on, launches_in, only_launch
 from fencepost.findings.model import LaunchResult
 from fencepost.launch import fields
-from fencepost.launch.inputs import find_inputs
+from fencepost.launch.folders import find_inputs
 from fencepost.launch.model import Launch
 from fencepost.options import Options
 from fencepost.render.progress import announce_compilation, progress_bar
@@ -29,7 +29,7 @@ def check_files(paths: Iterable[Path], given: Mapping[str, object], options: Opt
     files = [file for path in paths for file in find_inputs(path)]
     launches = ((each.launch, each) for each in launches_in(files, given, options, report))
     announce_compilation()
-    if options.scheduler or (options.jobs > 1 and len(files) > 1):
+    if options.scheduler or (options.jobs > 1 and sum(not each.launched for each in files) > 1):
         results = engine.run_launches(launches, options.settings, options.scheduler)
     else:
         results = (

@@ -20,7 +20,7 @@ class Device:
 
     def __init__(self, architecture: Architecture, options: Options) -> None:
         self.architecture = architecture
-        self.options = options
+        self.options = replace(options, sample=None)  # the program needs all of its results
         self.sms = (
             architecture.real_sms if options.sms == "real" else int(options.sms or DEFAULT_SMS)
         )
@@ -76,6 +76,8 @@ class Device:
 @contextmanager
 def device(arch: str, **options: object) -> Iterator[Device]:
     """Inside, Triton and Gluon kernels run on the CPU and are checked."""
+    if options.get("sample"):
+        raise InputError("sample: a program needs all of its results, so only files are sampled")
     gpu = Device(find_architecture(str(arch)), load_options(**options))
     with gpu.activated():
         yield gpu

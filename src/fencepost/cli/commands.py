@@ -44,7 +44,7 @@ def app(context: click.Context) -> None:
 @parameters.sample
 @option("--scheduler", "ADDRESS", "Check the files on this Dask cluster.")
 def check(paths: tuple[Path, ...], **given: Any) -> None:
-    """Check assembly, CUDA C++ files, launch files, or folders of them."""
+    """Check assembly, launch files, folders of those, or CUDA C++ files."""
     from fencepost.api.files import check_files
     from fencepost.cli.output import conclude, prepare_output
 

@@ -8,21 +8,27 @@ from typing import NoReturn, TextIO
 
 from fencepost.launch import fields
 from fencepost.launch.errors import InputError
-from fencepost.launch.files import write_text
-from fencepost.launch.inputs import protect_inputs
+from fencepost.launch.files import check_writable, write_text
+from fencepost.launch.folders import protect_inputs
+from fencepost.launch.inputs import ASSEMBLY_SUFFIXES
 from fencepost.options import Options
 from fencepost.render.report import RENDERERS, Report
 from fencepost.render.text import coloured
 
+# Source and data, which a slip of the keyboard must not replace.
+_NOT_REPORTS = (
+    *ASSEMBLY_SUFFIXES,
+    *(".py", ".cu", ".cuh", ".c", ".cc", ".cpp", ".h", ".hpp", ".toml", ".npy", ".safetensors"),
+)
+
 
 def prepare_output(options: Options, inputs: Iterable[Path] = ()) -> None:
-    """Finds a bad destination before a long run, not after it."""
     if options.output:
         with fields.about(options.output):
-            options.output.parent.mkdir(parents=True, exist_ok=True)
-            if options.output.is_dir():
-                raise InputError("--output needs a file, and this is a folder")
             protect_inputs(inputs, options.output)
+            if (suffix := options.output.suffix.lower()) in _NOT_REPORTS:
+                raise InputError(f"a report is no {suffix} file: end the name in .txt or .json")
+            check_writable(options.output)
 
 
 def write_output(report: Report, options: Options) -> str:

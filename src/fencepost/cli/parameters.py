@@ -61,7 +61,7 @@ effort = _together(
     option("--schedules", "N", "Try N seeded schedules where one run cannot cover them all."),
     option("--jobs", "N", "Use N cores, for a large grid or many files."),
 )
-sample = option("--sample", "N", "Check only N clusters of the grid. Never a pass.")
+sample = option("--sample", "N", "Check only N clusters of a larger grid. That is never a pass.")
 
 
 def options_of(given: Mapping[str, Any]) -> "Options":

@@ -70,12 +70,27 @@ def inside(folder: Path, name: object) -> Path:
     return path
 
 
+def check_writable(path: Path) -> None:
+    """Finds a bad destination before a long run, not after it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_dir():
+        raise InputError("this is a folder, and a file is needed")
+    needed = [path] * path.exists() + [path.parent] * (not _is_special(path))
+    if not all(os.access(each, os.W_OK) for each in needed):
+        raise InputError("there is no permission to write it")
+
+
+def _is_special(path: Path) -> bool:
+    """Such as /dev/stdout, which must stay what it is."""
+    return path.is_symlink() or (path.exists() and not path.is_file())
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a draft to write, which takes the place of `path` only once it is complete."""
     with about(path):
-        if path.is_symlink() or (path.exists() and not path.is_file()):
-            yield path  # such as /dev/stdout, which must stay what it is
+        if _is_special(path):
+            yield path
             return
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".fencepost-{os.urandom(8).hex()}")

@@ -156,6 +156,10 @@ class Encoder:
     def _data(self, name: str, given: dict[str, object]) -> Bytes | None:
         if sum(source in given for source in _SOURCES) > 1:
             raise InputError(f"give only one of {', '.join(_SOURCES)}")
+        if "type" in given and "values" not in given:
+            raise InputError(
+                '"type" goes only with "values": "zeros" counts bytes, and a file has its own'
+            )
         if "zeros" in given:
             return np.zeros(fields.integer(given["zeros"], 0, INVENTED_BYTES), np.uint8)
         if "values" in given:

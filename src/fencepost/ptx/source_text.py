@@ -41,6 +41,12 @@ def module_texts(assembly: Assembly) -> Iterator[tuple[str, int]]:
         yield module, line
 
 
+def without_banners(text: str) -> str:
+    """What ptxas would take of a dump. With several modules, the banners must stay to part them."""
+    bare = _BANNER.sub(lambda banner: "\n" * banner[0].count("\n"), text)
+    return bare if len(re.findall(r"^[ \t]*\.version\b", bare, re.MULTILINE)) == 1 else text
+
+
 def _blank_comment(match: re.Match[str]) -> str:
     text = match[0]
     return text if text[0] == '"' else "\n" * text.count("\n") or " "

@@ -1,6 +1,8 @@
 """Compiles CUDA C++, and keeps the result until the source or one of its headers changes."""
 
+import atexit
 import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -12,7 +14,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from fencepost.capture.cuda.tools import find_tool, run_tool
-from fencepost.launch import fields
 from fencepost.launch.architectures import Architecture
 from fencepost.native.objects import cache_folder
 
@@ -45,11 +46,23 @@ def device_flags(target: str) -> list[str]:
     return ["-lineinfo", f"-gencode=arch={virtual},code={virtual}"]
 
 
+@functools.cache
+def _build_folder(cached: Path) -> Path:
+    """A read-only cache costs time, never a verdict."""
+    with contextlib.suppress(OSError):
+        cached.mkdir(parents=True, exist_ok=True)
+    if os.access(cached, os.W_OK):
+        return cached
+    temporary = tempfile.TemporaryDirectory()
+    atexit.register(temporary.cleanup)
+    return Path(temporary.name)
+
+
 def _compile(source: Path, flags: list[str]) -> Path:
     command = [*flags, "-x", "cu", str(source.absolute())]
     setting = find_tool("nvcc"), str(Path.cwd()), [os.environ.get(name) for name in _SETTINGS]
     key = hashlib.sha256(json.dumps([setting, command]).encode()).hexdigest()[:32]
-    output = cache_folder() / "cuda" / f"{key}.{'ptx' if '-ptx' in flags else 'o'}"
+    output = _build_folder(cache_folder() / "cuda") / f"{key}.{'ptx' if '-ptx' in flags else 'o'}"
     manifest = output.with_suffix(".json")
     with contextlib.suppress(OSError, ValueError):
         recorded = json.loads(manifest.read_text())
@@ -58,8 +71,6 @@ def _compile(source: Path, flags: list[str]) -> Path:
 
     if sys.stderr.isatty():
         print(f"fencepost: compiling {source.name} with nvcc", file=sys.stderr)
-    with fields.about(output.parent):
-        output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=output.parent) as folder:
         draft, rule = Path(folder, output.name), Path(folder, "rule")
         started = time.time()
