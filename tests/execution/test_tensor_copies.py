@@ -30,7 +30,7 @@ MAP_TYPES = {
 }
 
 
-def build_map(map, type):
+def build_map(map, type, **changes):
     """PTX that leaves the map at %map."""
     atomicity = {"128b_atom_32b": 1, "128b_atom_64b": 3}.get(map.swizzle)
     fields = ["global_address.b64 [%at], %tensor", f"rank.b32 [%at], {len(map.box_dim) - 1}"]
@@ -40,7 +40,7 @@ def build_map(map, type):
         "swizzle_mode": span(map.swizzle).bit_length() - 5,
         "fill_mode": int(map.oob_fill != "none"),
     } | ({"swizzle_atomicity": atomicity} if atomicity else {})
-    fields += [f"{name}.b32 [%at], {value}" for name, value in numbers.items()]
+    fields += [f"{name}.b32 [%at], {value}" for name, value in (numbers | changes).items()]
     arrays = {
         "box_dim.b32": map.box_dim,
         "global_dim.b32": map.global_dim,
@@ -142,6 +142,26 @@ def test_store(copy, type, dimensions, box, corner, steps, swizzle):
     expected.ravel()[index[inside]] = data[inside]
     copy(store(corner), tensor, type, box, tiles, target_for(swizzle), **fields)
     assert tensor.tobytes() == expected.tobytes()
+
+
+def test_load_with_a_flip(run):
+    tensor, tiles = aligned(random_bits((6, 128), np.uint8)), np.zeros(768, np.uint8)
+    layout = tensor.ctypes.data, (128, 6), (128,), (128, 6)
+    map = TensorMap("uint8", *layout, swizzle="128b_atom_32b_flip_8b").encode()
+    body = INIT + load((0, 0), 768) + dump_tile("tiles", 768)
+    run(body, "sm_100a", on_gpu=False, tensor=tensor, tiles=tiles, map=map)
+    lines = tiles[swizzled(np.arange(768), "128b_atom_32b")].reshape(6, 8, 2, 8)
+    lines[1::2] = lines[1::2, :, ::-1]
+    assert_array_equal(lines.reshape(6, 128), tensor)
+
+
+def test_load_with_the_96_byte_swizzle(run):
+    """Only a kernel can ask for it. The ISA gives it the table of the 32-byte swizzle."""
+    tensor, tiles = aligned(random_bits((8, 96), np.uint8)), np.zeros(768, np.uint8)
+    map = TensorMap("uint8", tensor.ctypes.data, (96, 8), (96,), (96, 8), (1, 1))
+    body = build_map(map, "u8", swizzle_mode=4) + INIT + load((0, 0), 768) + dump_tile("tiles", 768)
+    run(body, "sm_103a", tensor=tensor, tiles=tiles, map=aligned(np.zeros(128, np.uint8)))
+    assert_array_equal(tiles[swizzled(np.arange(768), "32b")], tensor.ravel())
 
 
 @pytest.mark.parametrize("type", ["f16", "bf16", "f32", "f64"])

@@ -3,11 +3,21 @@ from dataclasses import replace
 import pytest
 
 from fencepost.launch.errors import InputError
-from fencepost.launch.tensor_map import TensorMap
+from fencepost.launch.tensor_map import Im2colMap, TensorMap
 from fencepost.launch.tensor_map_fields import read_tensor_map
 
 TILE = TensorMap("float16", 0x1000, (512, 256), (1024,), (64, 128), swizzle="128b")
 CUBE = {"global_dim": (16, 8, 8), "global_strides": (32, 256), "box_dim": (16, 8, 8)}
+
+CORNERS = {"lower_corner": (-1, -2), "upper_corner": (0, -1)}
+COLUMN = Im2colMap("float16", 0x1000, (64, 9, 7, 2), (128, 1152, 8064), (64, 512), **CORNERS)
+WIDE = replace(COLUMN, mode="w", swizzle="128b", lower_corner=(-200,), upper_corner=(3,))
+DESCRIBED_COLUMN = {
+    "tensorDataType": "f16",
+    "globalDim": [64, 9, 7, 2],
+    "channelsPerPixel": 64,
+    "pixelsPerColumn": 512,
+}
 
 
 def locate(address):
@@ -40,6 +50,46 @@ def locate(address):
 def test_what_the_driver_refuses_is_refused(changes, cause):
     with pytest.raises(InputError, match=cause):
         replace(TILE, **changes).encode()
+
+
+@pytest.mark.parametrize(
+    ("tensor_map", "cause"),
+    [
+        (replace(COLUMN, global_dim=(64, 9)), "at least 3 dimensions"),
+        (replace(COLUMN, box_dim=(264, 8)), "channels_per_pixel 264"),
+        (replace(COLUMN, box_dim=(64, 1025)), "pixels_per_column 1025"),
+        (replace(COLUMN, lower_corner=(0,)), "lower corner .* 2 entries"),
+        (replace(COLUMN, upper_corner=(0, 128)), "upper corner .* -128 to 127"),
+        (replace(COLUMN, upper_corner=(0, -9)), "enclose a pixel"),
+        (replace(COLUMN, swizzle="64b"), "128 bytes must fit the 64-byte swizzle"),
+        (replace(WIDE, swizzle="none"), "no swizzle none"),
+    ],
+)
+def test_an_im2col_map_that_the_driver_refuses_is_refused(tensor_map, cause):
+    with pytest.raises(InputError, match=cause):
+        tensor_map.encode()
+
+
+def test_an_im2col_map_is_read():
+    corners = {"pixelBoxLowerCorner": [-1, -2], "pixelBoxUpperCorner": [0, -1], "swizzle": "none"}
+    assert read_tensor_map(DESCRIBED_COLUMN | corners, locate) == COLUMN
+
+
+def test_a_wide_im2col_map_is_read():
+    described = DESCRIBED_COLUMN | {
+        "pixelBoxLowerCornerWidth": -200,
+        "pixelBoxUpperCornerWidth": 3,
+        "mode": "CU_TENSOR_MAP_IM2COL_WIDE_MODE_W",
+        "swizzle": 128,
+    }
+    assert read_tensor_map(described, locate).encode() == WIDE.encode()
+
+
+def test_an_im2col_map_has_corners_and_no_box():
+    with pytest.raises(InputError, match="needs pixel_box_lower_corner and"):
+        read_tensor_map(DESCRIBED_COLUMN, locate)
+    with pytest.raises(InputError, match="box_dim is for a tiled map"):
+        read_tensor_map(DESCRIBED_COLUMN | {"box_dim": [64, 8]}, locate)
 
 
 def test_the_largest_dimension_that_the_driver_allows():

@@ -1,99 +1,36 @@
 """The global side of a bulk copy: the rows of a box, to and from a tile laid out row after row."""
 
-from fencepost.launch.tensor_map import ELEMENT_BITS, MAGIC
-from fencepost.machine.faults import unsupported
 from fencepost.machine.memory import GLOBAL, find_range
 from fencepost.machine.state import Warp
-from fencepost.native.function import inline, native
-from fencepost.native.memory import I64s, Struct, U8s, U16s, U32s, view
+from fencepost.native.function import native
+from fencepost.native.memory import I64s, U8s, U16s, U32s, view
 from fencepost.native.primitives import call, copy_bytes, fill_bytes
 from fencepost.ordering.shadow import touch
-from fencepost.ptx.families.dependent_launch import check_dependency
-from fencepost.ptx.families.tensor_maps import (
-    ADDRESS,
-    ATOMICITY,
-    BOX,
-    DIMENSIONS,
-    FILL,
-    INTERLEAVE,
-    RANK,
-    STEPS,
-    STRIDES,
-    SWIZZLE,
-    TYPE,
+from fencepost.ptx.families.box_shapes import (
+    BITS,
+    TYPE_NAMES,
+    Box,
+    index_along,
+    map_words,
+    restarts,
 )
+from fencepost.ptx.families.dependent_launch import check_dependency
+from fencepost.ptx.families.tensor_maps import ADDRESS, DIMENSIONS, FILL, STRIDES
 
-TYPE_NAMES = tuple(ELEMENT_BITS)
-BITS = tuple(ELEMENT_BITS.values())
-TF32, TF32_FTZ, PADDED_4 = map(TYPE_NAMES.index, ("tfloat32", "tfloat32_ftz", "16u4_align16b"))
-# By swizzle: the bytes that it spans, and those that it keeps together.
-SPANS = (16, 32, 64, 128, 128, 0, 128)
-ATOMS = (16, 16, 16, 16, 32, 0, 64)
+TF32, TF32_FTZ = map(TYPE_NAMES.index, ("tfloat32", "tfloat32_ftz"))
 # A NaN in every float format. The ISA does not say which one hardware uses.
 NAN_HALF = 0x7FF7
-
-NOT_A_MAP = unsupported("with these 128 bytes: describe the tensor map in a launch file")
-WRONG_RANK = unsupported("with a tensor map of another rank, or with an invalid box")
-ODD_LAYOUT = unsupported(
-    "with interleaving, flipped or 96-byte swizzles, or rows narrower than the swizzle"
-)
-
-
-class Box(Struct):
-    map: int  # its host address; 0 for a copy of `row_bytes` at `start`
-    start: int
-    coordinates: I64s
-    rank: int
-    is_scattered: bool  # four rows, each at its own coordinate
-    type: int
-    rows: int
-    row_bytes: int  # in global memory
-    pitch: int  # in shared memory
-    span: int
-    atom: int
-
-
-@inline
-def _words(box: Box, field: int) -> U32s:
-    return view(U32s, box.map + field)
-
-
-@native
-def measure(box: Box) -> int:
-    """Fills in the shape from the map. Returns why it cannot be copied, or 0."""
-    fields, sizes, steps = view(U8s, box.map), _words(box, BOX), _words(box, STEPS)
-    if _words(box, 0)[0] != MAGIC or fields[TYPE] >= len(BITS):
-        return NOT_A_MAP
-    box.type, box.rows = fields[TYPE], 4 if box.is_scattered else 1
-    for axis in range(box.rank):
-        if not (0 < sizes[axis] <= 256 and 0 < steps[axis] <= 8):
-            return WRONG_RANK
-        box.rows *= (sizes[axis] + steps[axis] - 1) // steps[axis] if axis else 1
-    box.row_bytes = sizes[0] * BITS[box.type] // 8
-    box.pitch = sizes[0] if box.type >= PADDED_4 else box.row_bytes
-    if fields[RANK] != box.rank or box.pitch % 16 or (box.is_scattered and box.rows != 4):
-        return WRONG_RANK
-    swizzle = fields[SWIZZLE] + (fields[ATOMICITY] if fields[SWIZZLE] == 3 else 0)
-    if swizzle >= len(SPANS) or fields[INTERLEAVE]:
-        return ODD_LAYOUT
-    box.span, box.atom = SPANS[swizzle], ATOMS[swizzle]
-    is_plain = box.span == 16 or box.pitch == box.span or (box.rows == 1 and box.span > 0)
-    return 0 if is_plain else ODD_LAYOUT
 
 
 @native
 def _row_start(box: Box, row: int) -> int:
     """The address of element 0 of the tensor's row, or 0 if that row is outside the tensor."""
-    sizes, steps, strides = _words(box, BOX), _words(box, STEPS), view(I64s, box.map + STRIDES)
-    address = view(I64s, box.map + ADDRESS)[0]
+    address, strides = view(I64s, box.map + ADDRESS)[0], view(I64s, box.map + STRIDES)
     for axis in range(1, box.rank):
-        along = row
-        if axis < box.rank - 1:
-            row, along = divmod(row, (sizes[axis] + steps[axis] - 1) // steps[axis])
-        index = box.coordinates[axis] + along * steps[axis]
-        if box.is_scattered:
-            index = box.coordinates[1 + row]
-        if not 0 <= index < _words(box, DIMENSIONS)[axis]:
+        walk = box.walks[axis]
+        index = box.coordinates[1 + row] if box.is_scattered else index_along(walk, row)
+        row = restarts(walk, row)
+        if not 0 <= index < map_words(box, DIMENSIONS)[axis]:
             return 0
         address += index * strides[axis]
     return address
@@ -133,7 +70,7 @@ def move_box(warp: Warp, site: int, lane: int, box: Box, tile: int, how: int) ->
         return
     first = box.coordinates[0] * bits // 8
     low = min(max(-first, 0), box.row_bytes)
-    high = max(min(_words(box, DIMENSIONS)[0] * bits // 8 - first, box.row_bytes), low)
+    high = max(min(map_words(box, DIMENSIONS)[0] * bits // 8 - first, box.row_bytes), low)
     for row in range(box.rows):
         start, line = _row_start(box, row), tile + row * box.row_bytes
         if how == LOAD and (not start or high - low < box.row_bytes):
@@ -180,7 +117,10 @@ def swizzle(box: Box, shared: int, offset: int, tile: int, to_shared: bool) -> N
     for plain in range(0, size, 16):
         at = offset + plain
         at ^= (at >> 7) * atom & mask
-        if to_shared:
+        if box.flips and at & 128:
+            copy_bytes(shared + at, tile + plain + 8, 8)
+            copy_bytes(shared + at + 8, tile + plain, 8)
+        elif to_shared:
             copy_bytes(shared + at, tile + plain, 16)
         else:
             copy_bytes(tile + plain, shared + at, 16)

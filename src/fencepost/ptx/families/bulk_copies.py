@@ -29,19 +29,19 @@ from fencepost.ordering.shadow import touch
 from fencepost.ptx.decoding import Decoding, UnsupportedError, decodes
 from fencepost.ptx.decoding import address_of as address_operand
 from fencepost.ptx.families.atomics import element_of
-from fencepost.ptx.families.boxes import (
+from fencepost.ptx.families.box_shapes import (
     BITS,
-    LOAD,
+    IM2COL,
     PADDED_4,
-    STORE,
+    TILED,
     TYPE_NAMES,
+    WIDE,
+    WIDE_128,
     Box,
+    Walks,
     measure,
-    move_box,
-    pack_fields,
-    spread_out,
-    swizzle,
 )
+from fencepost.ptx.families.boxes import LOAD, STORE, move_box, pack_fields, spread_out, swizzle
 from fencepost.ptx.families.completions import (
     begin_async,
     begin_delivery,
@@ -53,13 +53,21 @@ from fencepost.ptx.families.mbarrier import check_use, end_of, find_mbarrier, in
 from fencepost.ptx.families.tensor_maps import fetch_map
 from fencepost.ptx.qualifiers import SPACES, place, take_cache_hints
 from fencepost.ptx.state import Mbarrier, PtxWarp, block_of
-from fencepost.ptx.syntax import Operand
+from fencepost.ptx.syntax import Group, Operand
 
 REDUCES = READS | STRONG | GPU << SCOPE_SHIFT
 # PTX's name for each type of a tensor map.
 _TYPES = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f64", "bf16", "f32", "f32", "f32")
 # How `run.workspace` is divided.
-_BOX, _COORDINATES, _TILE = 0, 256, 1024
+_BOX, _COORDINATES, _OFFSETS, _WALKS, _TILE = 0, 256, 320, 384, 1024
+_LOAD_MODES = {
+    "tile": TILED,
+    "tile::gather4": TILED,
+    "im2col": IM2COL,
+    "im2col::w": WIDE,
+    "im2col::w::128": WIDE_128,
+}
+_STORE_MODES = {"tile": TILED, "tile::scatter4": TILED, "im2col_no_offs": IM2COL}
 
 BAD_SIZE = fault(
     "out-of-bounds",
@@ -83,8 +91,12 @@ class Bulk(Op):
     barrier: Place
     size: int
     coordinates: I32s  # null without a tensor map
+    offsets: I32s  # of an im2col load
+    offset_count: int
     dimensions: int
+    mode: int
     is_scattered: bool
+    is_store: bool
     multicast: int
     signals_pair: bool
     reductions: I64s  # by type
@@ -98,17 +110,23 @@ def _describe(warp: PtxWarp, op: Bulk, lane: int) -> Box:
     box = view(Box, run.workspace + _BOX)
     box.map, box.start, box.type = 0, address_of(warp, op.other, lane), op.type
     if not op.coordinates:
-        box.rows, box.span, box.atom = 1, 16, 16
+        box.rows, box.span, box.atom, box.flips = 1, 16, 16, False
         box.pitch = box.row_bytes = word(warp, op.size, lane) & -16
         if word(warp, op.size, lane) & 15:
             complain(warp, BAD_SIZE, op.site, word(warp, op.size, lane), 0)
         return box
     box.rank, box.is_scattered = op.dimensions, op.is_scattered
+    box.mode, box.is_store = op.mode, op.is_store
     box.coordinates = view(I64s, run.workspace + _COORDINATES)
+    box.offsets = view(I64s, run.workspace + _OFFSETS)
+    box.walks = view(Walks, run.workspace + _WALKS)
     for axis in range(MAX_RANK if op.is_scattered else op.dimensions):
         box.coordinates[axis] = view(I32s, warp.registers.address)[op.coordinates[axis] + lane]
+    for index in range(MAX_RANK - 2 if op.mode != TILED else 0):
+        is_given = index < op.offset_count
+        box.offsets[index] = word(warp, op.offsets[index], lane) & 0xFFFF if is_given else 0
     box.map = fetch_map(warp, op.site, lane, box.start)
-    run.unsupported = measure(box) if box.map else 0
+    run.unsupported = measure(warp, op.site, box) if box.map else 0
     return box if box.map and not run.unsupported else view(Box, 0)
 
 
@@ -302,10 +320,12 @@ def _reductions(operation: str) -> I64s:
 
 def _describe_tensor(decoding: Decoding, op: Bulk, map: Operand) -> None:
     op.dimensions = int(decoding.need(*(f"{rank + 1}d" for rank in range(MAX_RANK)))[0])
-    op.is_scattered = decoding.take("tile", "tile::gather4", "tile::scatter4") not in (None, "tile")
+    modes = _STORE_MODES if op.is_store else _LOAD_MODES
+    mode = decoding.take(*modes) or "tile"
+    op.mode, op.is_scattered = modes[mode], mode.startswith("tile::")
     op.signals_pair = decoding.take("cta_group::1", "cta_group::2") == "cta_group::2"
-    if any(modifier.startswith("im2col") for modifier in decoding.modifiers):
-        raise UnsupportedError("we do not know the im2col modes")
+    if op.mode != TILED and op.dimensions < 3:
+        raise UnsupportedError(f"an im2col tensor cannot have {op.dimensions} dimensions")
     coordinates = address_operand(map).coordinates
     if len(coordinates) != (MAX_RANK if op.is_scattered else op.dimensions) or op.is_scattered > (
         op.dimensions == 2
@@ -313,6 +333,14 @@ def _describe_tensor(decoding: Decoding, op: Bulk, map: Operand) -> None:
         raise UnsupportedError(f"it has {len(coordinates)} coordinates")
     op.coordinates = I32s(decoding.word(coordinate) for coordinate in coordinates)
     op.other = place(decoding, map, GENERIC)
+
+
+def _take_offsets(decoding: Decoding, op: Bulk, operands: list[Operand]) -> None:
+    op.offset_count = op.dimensions - 2 if op.mode == IM2COL else 2
+    offsets = operands.pop(3) if len(operands) > 3 else None
+    if not isinstance(offsets, Group) or len(offsets.items) != op.offset_count:
+        raise UnsupportedError(f"it needs a vector of {op.offset_count} after its mbarrier")
+    op.offsets = I32s(map(decoding.word, offsets.items))
 
 
 @decodes("cp.async.bulk", "cp.reduce.async.bulk")
@@ -323,9 +351,11 @@ def _decode(decoding: Decoding) -> None:
     is_store, is_multicast = to == GLOBAL, bool(decoding.take("multicast::cluster"))
     decoding.need("bulk_group" if is_store else "mbarrier::complete_tx::bytes")
     decoding.take("weak")
-    op = Bulk()
+    op = Bulk(is_store=is_store)
     if is_tensor and len(operands) >= 2:
         _describe_tensor(decoding, op, operands[1 - is_store])
+    if op.mode != TILED and not is_store:
+        _take_offsets(decoding, op, operands)
     if len(operands) != 2 + (not is_tensor) + (not is_store) + is_multicast:
         raise UnsupportedError(f"it has {len(operands)} operands")
     op.shared = place(decoding, operands[is_store], OWN_SHARED if is_store else to)
@@ -349,6 +379,6 @@ def _decode(decoding: Decoding) -> None:
 def _decode_prefetch(decoding: Decoding) -> None:
     """A hint: it changes no result."""
     take_cache_hints(decoding)
-    forms = ("tensor", "L2", "global", "tile", "tile::gather4", "im2col")
+    forms = ("tensor", "L2", "global", *_LOAD_MODES)
     while decoding.take(*forms, *(f"{rank + 1}d" for rank in range(MAX_RANK))):
         pass

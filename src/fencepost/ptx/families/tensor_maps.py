@@ -1,6 +1,6 @@
 """Tensor maps in memory: changing one, fencing it, and fetching it for a copy."""
 
-from fencepost.launch.tensor_map import MAGIC, MAX_RANK
+from fencepost.launch.tensor_map import MAGIC, MAX_RANK, SWIZZLES
 from fencepost.machine.faults import complain, fault
 from fencepost.machine.memory import (
     GENERIC,
@@ -18,7 +18,7 @@ from fencepost.machine.op import NEXT, Op
 from fencepost.machine.state import Warp
 from fencepost.native.arena import allocate
 from fencepost.native.function import inline, native
-from fencepost.native.memory import I32s, Struct, U32s, sizeof, view
+from fencepost.native.memory import I32s, Struct, U8s, U32s, sizeof, view
 from fencepost.native.primitives import copy_bytes, lowest_bit
 from fencepost.ordering.access import NO_CTA, Region, begin, distance_to
 from fencepost.ordering.actor import tick
@@ -37,8 +37,9 @@ from fencepost.ptx.syntax import Immediate, Instruction
 MAP_BYTES = 128
 MAP_ALIGNMENT = 64
 # Byte offsets in `launch.tensor_map.ENCODING`. Only a kernel sets the atomicity apart.
-TYPE, RANK, INTERLEAVE, SWIZZLE, FILL, ATOMICITY = range(4, 10)
+TYPE, RANK, INTERLEAVE, SWIZZLE, FILL, ATOMICITY, MODE = range(4, 11)
 ADDRESS, DIMENSIONS, STRIDES, BOX, STEPS = 16, 24, 48, 88, 108
+CORNERS = BOX + 8  # of an im2col map, whose box has only two sizes
 
 _FIELDS = {
     "global_address": (ADDRESS, 8),
@@ -55,8 +56,8 @@ _ARRAYS = {
     "global_stride": (STRIDES + 8, 8),
     "element_stride": (STEPS, 4),
 }
-# Where PTX numbers things differently from the driver. It has a 96-byte swizzle, and we do not.
-_RENUMBERED = {"elemtype": {8: 10, 9: 8, 10: 9}, "swizzle_mode": {4: 255}}
+# Where PTX numbers things differently from the driver, which has no 96-byte swizzle.
+_RENUMBERED = {"elemtype": {8: 10, 9: 8, 10: 9}, "swizzle_mode": {4: len(SWIZZLES)}}
 
 _FIX = "run fence.proxy.tensormap::generic.acquire on the map, in each CTA that uses it"
 NOT_ACQUIRED = fault(
@@ -190,7 +191,8 @@ def _replace(warp: Warp, op: MapOp, lanes: int) -> int:
         if target:
             value = warp.registers + (op.register + lane * (2 if op.size == 8 else 1))
             copy_bytes(target + op.offset, value.address, op.size)
-            view(U32s, target)[0] = MAGIC
+            if view(U32s, target)[0] != MAGIC:  # a kernel can make only tiled maps
+                view(U32s, target)[0], view(U8s, target)[MODE] = MAGIC, 0
             view(I32s, target + (op.offset & -4))[0] += op.added << 8 * (op.offset & 3)
     return NEXT
 
