@@ -65,6 +65,21 @@ __global__ void load_tile(const __grid_constant__ CUtensorMap map, int* out) {
   *out = tile[1][3];
 }
 
+// The last pixel of an image, then the padding and the first pixel of the next.
+__global__ void load_column(const __grid_constant__ CUtensorMap map, int* out) {
+  __shared__ alignas(128) int column[3][4];
+  __shared__ uint64_t landed;
+  asm volatile(
+      "{ .reg .pred done; mbarrier.init.shared.b64 [%1], 1;"
+      "  mbarrier.arrive.expect_tx.shared.b64 _, [%1], 48;"
+      "  cp.async.bulk.tensor.3d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+      "    [%0], [%2, {0, 3, 0}], [%1], {0};"
+      "  WAIT: mbarrier.try_wait.parity.shared.b64 done, [%1], 0; @!done bra WAIT; }"
+      :: "r"(unsigned(__cvta_generic_to_shared(column))),
+         "r"(unsigned(__cvta_generic_to_shared(&landed))), "l"(&map) : "memory");
+  for (int pixel = 0; pixel < 3; ++pixel) out[pixel] = column[pixel][0];
+}
+
 int* managed(int count) {
   int* data;
   OK(cudaMallocManaged(&data, count * sizeof(int)));
@@ -245,6 +260,29 @@ SCENARIO(tensor_maps) {
   load_tile<<<1, 1>>>(map, out);
   OK(cudaDeviceSynchronize());
   EXPECT(*out == 42);
+}
+
+SCENARIO(im2col_maps) {
+  decltype(&cuTensorMapEncodeIm2col) encode;
+  decltype(&cuTensorMapEncodeIm2colWide) encode_wide;
+  OK(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeIm2col", (void**)&encode, 12000, 0));
+  OK(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeIm2colWide", (void**)&encode_wide, 12080, 0));
+  int *images = managed(32), *out = managed(3), lower = -1, upper = 0;
+  for (int i = 0; i < 32; ++i) images[i] = i;
+  CUtensorMap map;
+  cuuint64_t dimensions[] = {4, 4, 2}, strides[] = {16, 64};
+  cuuint32_t steps[] = {1, 1, 1};
+  auto type = CU_TENSOR_MAP_DATA_TYPE_INT32;
+  for (auto swizzle : {CU_TENSOR_MAP_SWIZZLE_32B, CU_TENSOR_MAP_SWIZZLE_64B}) {
+    CUresult status = encode_wide(&map, type, 3, images, dimensions, strides, lower, upper, 4, 0,
+                                  steps, {}, CU_TENSOR_MAP_IM2COL_WIDE_MODE_W128, swizzle, {}, {});
+    EXPECT((status == CUDA_SUCCESS) == (swizzle == CU_TENSOR_MAP_SWIZZLE_64B));
+  }
+  EXPECT(CUDA_SUCCESS == encode(&map, type, 3, images, dimensions, strides, &lower, &upper, 4, 3,
+                                steps, {}, {}, {}, {}));
+  load_column<<<1, 1>>>(map, out);
+  OK(cudaDeviceSynchronize());
+  EXPECT(out[0] == 12 && out[1] == 0 && out[2] == 16);
 }
 
 SCENARIO(dependent_launches) {

@@ -27,6 +27,12 @@ def test_tensor_maps_load_tiles_and_a_bad_one_is_explained(command, scenarios):
     assert "a box row of 12 bytes must be a multiple of 16" in done.err
 
 
+def test_im2col_maps_load_columns_and_a_bad_one_is_explained(command, scenarios):
+    done = command(f"run {scenarios} im2col_maps")
+    assert (done.status, done.out) == (0, ""), done.err
+    assert "a wide im2col map has no swizzle 32b" in done.err
+
+
 def test_what_kernels_print_comes_in_its_place(command, scenarios):
     assert command(f"run {scenarios} printing").out == "host 1\ndevice 2\nhost 3\n"
 

@@ -84,12 +84,12 @@ static word forward(word *call, word size) {
   return result;
 }
 
-// No call that we carry out takes a float, so its arguments fill a prefix of these twelve words.
-#define DEFINE(number, name)                                                                   \
-  word name(word a, word b, word c, word d, word e, word f, word g, word h, word i, word j,    \
-            word k, word l) {                                                                  \
-    word call[] = {number, (word)pthread_self(), a, b, c, d, e, f, g, h, i, j, k, l};          \
-    return forward(call, sizeof call);                                                         \
+// No call that we carry out takes a float, so its arguments fill a prefix of these sixteen words.
+#define DEFINE(number, name)                                                                      \
+  word name(word a, word b, word c, word d, word e, word f, word g, word h, word i, word j,       \
+            word k, word l, word m, word n, word o, word p) {                                     \
+    word call[] = {number, (word)pthread_self(), a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p}; \
+    return forward(call, sizeof call);                                                            \
   }
 RUNTIME_CALLS(DEFINE)
 

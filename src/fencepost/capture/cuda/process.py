@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_CALL = struct.Struct("<14Q")
+_CALL = struct.Struct("<18Q")
 _REQUEST = struct.Struct("<5Q")
 
 

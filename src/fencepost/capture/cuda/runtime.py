@@ -96,15 +96,23 @@ _READERS: dict[object, _Reader] = {
 }
 
 
+def _reader(annotation: Any) -> _Reader:
+    if annotation in _READERS:
+        return _READERS[annotation]
+    readers = [_READERS[kind] for kind in annotation.__annotations__.values()]
+    return lambda words: annotation(*[read(words) for read in readers])
+
+
 def implements(*names: str) -> Callable[[Handler], Handler]:
     """A handler takes the runtime, then as many of the call's arguments as matter to it.
 
-    A plain `int` is a pointer or a size. It returns None for success.
+    A plain `int` is a pointer or a size, and a dataclass stands for a run of arguments. It returns
+    None for success.
     """
 
     def register(handler: Handler) -> Handler:
         _, *parameters = inspect.signature(handler).parameters.values()
-        readers = [_READERS[parameter.annotation] for parameter in parameters]
+        readers = [_reader(parameter.annotation) for parameter in parameters]
         CALLS.update(dict.fromkeys(names, (handler, readers)))
         return handler
 
