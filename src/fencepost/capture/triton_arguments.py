@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from triton.backends.nvidia.driver import TMA_DTYPE_DEVICE_TO_HOST
 
 from fencepost.capture.torch_memory import LaunchMemory
 from fencepost.launch.errors import InputError
-from fencepost.launch.tensor_map import ELEMENT_BITS, FILLS, SWIZZLES, TensorMap
+from fencepost.launch.tensor_map import ELEMENT_BITS, FILLS, SWIZZLES, Im2colMap, TensorMap
 
 # A tuple argument has a tuple of types.
 ArgumentType = str | tuple["ArgumentType", ...]
@@ -66,12 +67,10 @@ def _descriptor_without_tma(descriptor: Any, address: int) -> Iterator[bytes]:
         yield encode_scalar("i1", descriptor.round_f32_to_tf32)
 
 
-def tensor_map(name: str, descriptor: Any, address: int, layout: dict[str, Any]) -> TensorMap:
-    if layout.get("is_im2col"):
-        raise InputError(f"argument {name} is an im2col tensor descriptor, which is not supported")
+def tensor_map(descriptor: Any, address: int, layout: dict[str, Any]) -> TensorMap:
     data_type = list(ELEMENT_BITS)[TMA_DTYPE_DEVICE_TO_HOST[layout["elem_type"]]]
     innermost, *outer = reversed(descriptor.shape)
-    return TensorMap(
+    tiled = TensorMap(
         data_type="tfloat32" if getattr(descriptor, "round_f32_to_tf32", False) else data_type,
         global_address=address,
         global_dim=(innermost * 2 if layout["fp4_padded"] else innermost, *outer),
@@ -79,4 +78,11 @@ def tensor_map(name: str, descriptor: Any, address: int, layout: dict[str, Any])
         box_dim=tuple(reversed(layout["block_size"])),
         swizzle=SWIZZLES[layout["swizzle"]],
         oob_fill=FILLS[descriptor.padding == "nan"],
+    )
+    if not layout.get("is_im2col"):
+        return tiled
+    return Im2colMap(
+        **vars(replace(tiled, element_strides=tuple(reversed(descriptor.element_strides or ())))),
+        lower_corner=tuple(reversed(descriptor.pixel_box_lower_corner)),
+        upper_corner=tuple(reversed(descriptor.pixel_box_upper_corner)),
     )

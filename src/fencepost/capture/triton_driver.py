@@ -118,7 +118,7 @@ class SimulatedDriver(CudaDriver):  # type: ignore[misc]
     def encode_descriptor(
         self, name: str, descriptor: Any, address: int, layout: dict[str, Any], warps: int
     ) -> bytes:
-        return tensor_map(name, descriptor, address, layout).encode()
+        return tensor_map(descriptor, address, layout).encode()
 
     @contextmanager
     def activated(self) -> Iterator[None]:
