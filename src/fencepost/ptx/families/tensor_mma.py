@@ -331,8 +331,8 @@ def _decode(decoding: Decoding) -> None:
         is_stationary=bool(decoding.take("ws")),
         per_row=KINDS[kind][0],
         is_wide="f4" in kind,
-        loaders=loaders(kind),
-        products=products(kind),
+        loaders=loaders(kind, 2 * KINDS[kind][0]),
+        products=products(kind, is_sparse=False),
     )
     is_scaled = bool(decoding.take("block_scale"))
     if len(decoding.operands) < 5 + 2 * is_scaled or is_scaled != ("mx" in kind):

@@ -15,6 +15,7 @@ from fencepost.native.vector import (
     Kind,
     Traced,
     Vector,
+    fma,
     load,
     repeat,
     select,
@@ -57,27 +58,26 @@ def _elements(kind: str) -> dict[int, Element]:
 
 
 @functools.cache
-def loaders(kind: str) -> I64s:
+def loaders(kind: str, depth: int) -> I64s:
     def choose(key: int) -> Traced | None:
         element, is_k_major = _elements(kind).get(key % TRANSPOSED), key < TRANSPOSED
         is_valid = element and (is_k_major or element.per_row <= STRIP)
-        return (
-            panel_loader(element, 2 * element.per_row, is_k_major) if element and is_valid else None
-        )
+        return panel_loader(element, depth, is_k_major) if element and is_valid else None
 
     return variants(2 * TRANSPOSED, choose)
 
 
 @functools.cache
-def products(kind: str) -> I64s:
+def products(kind: str, is_sparse: bool) -> I64s:
     element = next(iter(_elements(kind).values()))
+    depth = 2 * element.per_row << is_sparse
 
     def choose(key: int) -> Traced | None:
         result = dict(enumerate(_RESULTS)).get(key % NEGATED)
         if not result or (result == "s32") != (kind == "kind::i8"):
             return None
         return _product(
-            result, element.sum_kind, 2 * element.per_row, bool(key & NEGATED), key >= SATURATED
+            result, element.sum_kind, depth, bool(key & NEGATED), key >= SATURATED, is_sparse
         )
 
     return variants(2 * SATURATED, choose)
@@ -95,9 +95,16 @@ def scale_values() -> F64s:
 
 
 @functools.cache
-def _product(type: str, kind: Kind, depth: int, negates: bool, saturates: bool) -> Traced:
+def _product(
+    type: str, kind: Kind, depth: int, negates: bool, saturates: bool, is_sparse: bool
+) -> Traced:
     """A function of an `Update`, the accumulator's first cell and A's panel."""
     width = kind.bits // 8
+
+    def multiply_add(a: Vector, b: Vector, total: Vector) -> Vector:
+        new = fma(-a if negates else a, b, total)
+        # Where a sparse A has no element, even an infinity in B is passed over.
+        return select(a.as_signed() != -1, new, total) if is_sparse else new
 
     def multiply(update: Vector, cells: Vector, a_panel: Vector) -> None:
         blocks, first, keeps, shrink, disabled, b_panel = (
@@ -119,10 +126,10 @@ def _product(type: str, kind: Kind, depth: int, negates: bool, saturates: bool) 
 
             def factors(k: Vector, n: int) -> tuple[Vector, Vector]:
                 a = load(a_panel + k * STRIP * width, kind, STRIP)
-                b = load(b_block + (k * STRIP + n) * width, kind).repeat(STRIP)
-                return -a if negates else a, b
+                return a, load(b_block + (k * STRIP + n) * width, kind).repeat(STRIP)
 
-            sums = sum_products(depth, [sum_start(value, type, kind) for value in old], factors)
+            starts = [sum_start(value, type, kind) for value in old]
+            sums = sum_products(depth, starts, factors, multiply_add)
             for place, bits, value, total in zip(places, held, old, sums, strict=True):
                 new = sum_end(total, value, type, saturates)
                 store(place, select(disabled.to(U16).view(BOOL), bits, new))
@@ -130,4 +137,5 @@ def _product(type: str, kind: Kind, depth: int, negates: bool, saturates: bool) 
 
         repeat(blocks, update_block)
 
-    return Traced(f"mma.{type}.{kind}.{depth}.{negates}.{saturates}", __name__, [int] * 3, multiply)
+    name = f"mma.{type}.{kind}.{depth}.{negates}.{saturates}.{is_sparse}"
+    return Traced(name, __name__, [int] * 3, multiply)
