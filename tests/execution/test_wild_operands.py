@@ -7,7 +7,7 @@ import pytest
 
 from fencepost.engine import run_launch
 from fencepost.launch.settings import Settings
-from fencepost.launch.tensor_map import TensorMap
+from fencepost.launch.tensor_map import Im2colMap, TensorMap
 from tests.execution.kernel import TILE_BYTES, aligned, build, random_bits, registers
 from tests.execution.test_bulk_copies import TO_MBARRIER
 
@@ -40,6 +40,8 @@ INSTRUCTIONS = {
     " [%r0], [%x0, {%r1, %r2}], [full];": "r0=shared r1=0 r2=0 x0=map map=",
     "@%first cp.async.bulk.tensor.2d.global.shared::cta.bulk_group"
     " [%x0, {%r1, %r2}], [%r0];": "r0=shared r1=0 r2=0 x0=map map=",
+    f"@%first cp.async.bulk.tensor.3d.shared::cluster.global.im2col.{TO_MBARRIER}"
+    " [%r0], [%x0, {0, %r1, %r2}], [full], {%h0};": "r0=shared r1=0 r2=0 x0=map x1=0 map=",
     "tensormap.replace.tile.rank.b1024.b32 [%x0], %r0;"
     " fence.proxy.tensormap::generic.acquire.gpu [%x1], 128;": "x0=map x1=map r0=1",
     f"@%first clusterlaunchcontrol.try_cancel.async.shared::cta.{TO_MBARRIER}.b128"
@@ -60,6 +62,8 @@ INSTRUCTIONS = {
     MMA.format(
         1, "mxf4.block_scale", "%x0", "[%r1], [%r1], "
     ): "r0=0 r1=64 r2=0x8840480 x0=matrix x1=matrix",
+    "@%first tcgen05.mma.sp.cta_group::1.kind::i8"
+    " [%r0], %x0, %x1, [%r1], %r2, 1;": "r0=0 r1=64 r2=0x8040024 x0=matrix x1=matrix",
 }
 # What each kind of operand is relative to.
 BASES = {"shared": "tile", "barrier": "full", "generic": "%x2", "global": "%data", "map": "%map"}
@@ -96,6 +100,9 @@ def test_it_is_reported_and_does_no_harm(instruction):
     memory, map = aligned(random_bits((3, GUARD), np.uint8)), aligned(np.zeros(128, np.uint8))
     guards, data, rules = memory[::2].copy(), memory[1], set()
     encoded = TensorMap("uint32", data.ctypes.data, (32, 16), (128,), (16, 8)).encode()
+    if "im2col" in instruction:
+        layout = data.ctypes.data, (32, 4, 4), (128, 512), (16, 8)
+        encoded = Im2colMap("uint32", *layout, lower_corner=(0,), upper_corner=(0,)).encode()
     for _ in range(TRIALS):
         errors, map[:] = np.zeros(len(SLOTS), np.uint64), list(encoded)
         for slot in rng.choices(list(roles), k=rng.choice((1, 1, 2))):

@@ -52,6 +52,7 @@ from fencepost.ptx.families.tensor_queue import (
     begin_queued,
     read_operand,
 )
+from fencepost.ptx.families.tensor_sparsity import expand_strip, metadata_columns
 from fencepost.ptx.state import PtxCta, PtxWarp, block_at
 from fencepost.ptx.syntax import Address, Group
 
@@ -59,7 +60,8 @@ STRIPS = TENSOR_LANES // STRIP
 A_COLUMNS = 8
 _NARROW_BITS = (8, 8, 8, 6, 6, 4, 8, 8)  # by type code
 # In `run.workspace`, after the tile and its rows.
-_SHAPE, _UPDATE, _A_BYTES, _A_PANEL, _B_PANEL = 1 << 13, (1 << 13) + 256, 1 << 14, 1 << 15, 1 << 17
+_SHAPE, _UPDATE, _A_BYTES = 3 << 12, (3 << 12) + 256, 1 << 14
+_A_PANEL, _DENSE_STRIP, _B_PANEL = 1 << 15, 3 << 15, 1 << 17
 _SCALES_PER_ROW = {"scale_vec::1X": 1, "scale_vec::2X": 2, "scale_vec::4X": 4, "block16": 4}
 _COLLECTORS = [
     f"collector::{buffer}::{use}"
@@ -68,8 +70,9 @@ _COLLECTORS = [
 ]
 
 BAD_INSTRUCTION = unsupported(
-    "with this instruction descriptor: it is sparse, or its shape or types are unknown"
+    "with this instruction descriptor: its sparsity, shape or types are unknown"
 )
+BAD_METADATA = unsupported("with metadata at an odd column, or with this sparsity selector")
 
 
 class Multiply(TensorOp):
@@ -77,6 +80,7 @@ class Multiply(TensorOp):
     a: Place  # null if A is in shared memory
     a_descriptor: int
     b_descriptor: int
+    metadata: Place  # null if A is dense
     descriptor: int
     disabled: I32s  # null, or four registers of lanes for each CTA
     keeps: int  # a predicate
@@ -85,7 +89,10 @@ class Multiply(TensorOp):
     is_stationary: bool
     per_row: int
     is_wide: bool  # its panels hold f64
-    loaders: I64s
+    a_depth: int  # the elements that are stored for each row
+    depth: int
+    a_loaders: I64s
+    b_loaders: I64s
     products: I64s
     scales: int  # for each row; 0 without block scaling
     a_scales: Place
@@ -105,7 +112,14 @@ class Shape(Struct):
     load_b: int
     multiply: int
     b_blocks: int  # of each CTA's share of B
-    panel_bytes: int  # of a strip
+    a_bytes: int  # of a strip of its panel
+    b_bytes: int
+    metadata: int  # its first column
+
+
+@inline
+def _column(warp: PtxWarp, where: Place, lane: int) -> int:
+    return tensor_address(warp, where, lane) & 0xFFFF
 
 
 @native
@@ -119,24 +133,32 @@ def _read_shape(warp: PtxWarp, op: Multiply, lane: int, group: int) -> Shape:
     total_rows = (bits >> 27 & 3) << 7 if op.scales else (bits >> 24 & 31) << 4
     rows = shape.rows = total_rows // op.group
     shape.bits, shape.columns = bits, (bits >> 17 & 63) << 3
-    is_halved = rows == 64 and op.group == 1 and not op.is_stationary
+    is_sparse = bool(op.metadata)
+    is_halved = rows == 64 and (op.group == 1 or is_sparse) and not op.is_stationary
     shape.stride, shape.parts = 1 + is_halved, 1 if is_halved or not rows else TENSOR_LANES // rows
     shape.b_blocks = shape.columns // (BLOCK * op.group)
-    shape.panel_bytes = STRIP * 2 * op.per_row * (8 if op.is_wide else 4)
+    k_bytes = STRIP * (8 if op.is_wide else 4)
+    shape.a_bytes, shape.b_bytes = op.a_depth * k_bytes, op.depth * k_bytes
     result = F32_RESULT if op.scales else bits >> 4 & 3 | (bits >> 3 & 1) * SATURATED
     shape.multiply = variant(run, op.products, result | ((bits >> 13 ^ bits >> 14) & 1) * NEGATED)
     shape.load_a = variant(
-        run, op.loaders, bits >> 7 & 7 | (bits >> 15 & 1 and not op.a) * TRANSPOSED
+        run, op.a_loaders, bits >> 7 & 7 | (bits >> 15 & 1 and not op.a) * TRANSPOSED
     )
-    shape.load_b = variant(run, op.loaders, bits >> 10 & 7 | (bits >> 16 & 1) * TRANSPOSED)
+    shape.load_b = variant(run, op.b_loaders, bits >> 10 & 7 | (bits >> 16 & 1) * TRANSPOSED)
     is_shaped = rows in (32, 64, 128) and 0 < shape.columns <= 256 and group == op.group
-    is_plain = not bits & 4 and not (op.scales and bits >> 31)
+    is_plain = bool(bits & 4) == is_sparse and not (op.scales and (bits >> 31 or is_halved))
     is_known = shape.multiply != 0 and shape.load_a != 0 and shape.load_b != 0
     is_whole = shape.columns % (BLOCK * max(shape.parts, group)) == 0
-    if is_shaped and is_plain and is_known and is_whole:
-        return shape
-    run.unsupported = BAD_INSTRUCTION
-    return view(Shape, 0)
+    if not (is_shaped and is_plain and is_known and is_whole):
+        run.unsupported = BAD_INSTRUCTION
+        return view(Shape, 0)
+    if is_sparse:
+        column, selector = _column(warp, op.metadata, lane), 0 if op.scales else bits & 3
+        if column % 2 or selector + metadata_columns(op.a_depth) > 2:
+            run.unsupported = BAD_METADATA
+            return view(Shape, 0)
+        shape.metadata = column + selector
+    return shape
 
 
 @native
@@ -145,7 +167,7 @@ def _load_shared(
 ) -> bool:
     workspace = warp.run.workspace
     shape, tile = view(Shape, workspace + _SHAPE), view(Tile, workspace + TILE)
-    tile.depth, tile.per_row = 2 * op.per_row, op.per_row
+    tile.depth, tile.per_row = op.a_depth if is_a else op.depth, op.per_row
     tile.is_k_major = not shape.bits >> (15 if is_a else 16) & 1
     count = shape.rows if is_a else shape.b_blocks * BLOCK
     descriptor = wide(warp, op.a_descriptor if is_a else op.b_descriptor, lane)
@@ -166,10 +188,9 @@ def _touch(warp: PtxWarp, cta: PtxCta, shape: Shape, first: int, column: int, co
 
 @native
 def _feed(
-    warp: PtxWarp, op: Multiply, lane: int, cta: PtxCta, where: Place, first: int, count: int
+    warp: PtxWarp, op: Multiply, lane: int, cta: PtxCta, column: int, first: int, count: int
 ) -> int:
     """Checks the reading of an operand in tensor memory. Returns its column, or -1."""
-    column = tensor_address(warp, where, lane) & 0xFFFF
     if not is_allocated(warp, op.site, cta, column, count):
         return -1
     begin_queued(warp, op.site, lane, cta, READS | pipe_kind(FEEDS), COPIES | SHIFTS)
@@ -183,7 +204,7 @@ def _load_tensor(warp: PtxWarp, op: Multiply, lane: int, cta: PtxCta, first: int
     workspace = warp.run.workspace
     shape, rows = view(Shape, workspace + _SHAPE), view(I64s, workspace + ROWS)
     column, words = (
-        _feed(warp, op, lane, cta, op.a, first, A_COLUMNS),
+        _feed(warp, op, lane, cta, _column(warp, op.a, lane), first, A_COLUMNS),
         view(U32s, workspace + _A_BYTES),
     )
     for index in range(A_COLUMNS if column >= 0 else 0):
@@ -199,11 +220,11 @@ def _load_tensor(warp: PtxWarp, op: Multiply, lane: int, cta: PtxCta, first: int
 
 
 @native
-def _scale_row(op: Multiply, shape: Shape, panel: F64s, factors: U8s) -> None:
+def _scale_row(op: Multiply, shape: Shape, panel: F64s, depth: int, factors: U8s) -> None:
     """Scales the row that is in the first lane of `panel`."""
-    values, depth = op.scale_values + (shape.bits >> 23 & 1) * 256, 2 * op.per_row // op.scales
+    values, size = op.scale_values + (shape.bits >> 23 & 1) * 256, depth // op.scales
     for block in range(op.scales):
-        for k in range(block * depth, (block + 1) * depth):
+        for k in range(block * size, (block + 1) * size):
             panel[k * STRIP] *= values[factors[block]]
 
 
@@ -212,7 +233,7 @@ def _b_row(shape: Shape, workspace: int, column: int) -> int:
     """Where a column of B starts in the panel. Each CTA's share starts a new strip."""
     share = shape.b_blocks * BLOCK
     index = column // share * ((share + STRIP - 1) & -STRIP) + column % share
-    return workspace + _B_PANEL + index // STRIP * shape.panel_bytes + index % STRIP * 8
+    return workspace + _B_PANEL + index // STRIP * shape.b_bytes + index % STRIP * 8
 
 
 @native
@@ -221,17 +242,20 @@ def _scale(warp: PtxWarp, op: Multiply, lane: int, cta: PtxCta) -> None:
     workspace = warp.run.workspace
     shape = view(Shape, workspace + _SHAPE)
     share = shape.columns // shape.parts
-    a_column = _feed(warp, op, lane, cta, op.a_scales, 0, shape.rows // LANES)
-    b_column = _feed(warp, op, lane, cta, op.b_scales, 0, (share + LANES - 1) // LANES)
+    a_column = _feed(warp, op, lane, cta, _column(warp, op.a_scales, lane), 0, shape.rows // LANES)
+    b_column = _feed(
+        warp, op, lane, cta, _column(warp, op.b_scales, lane), 0, (share + LANES - 1) // LANES
+    )
     a_byte, b_byte = shape.bits >> 29 & 3 & -op.scales, shape.bits >> 4 & 3 & -op.scales
     for index in range((TENSOR_LANES if op.a else shape.rows) if a_column >= 0 else 0):
         factors = cell_address(cta, index, a_column + index % shape.rows // LANES) + a_byte
-        panel = workspace + _A_PANEL + index // STRIP * shape.panel_bytes + index % STRIP * 8
-        _scale_row(op, shape, view(F64s, panel), view(U8s, factors))
+        panel = workspace + _A_PANEL + index // STRIP * shape.a_bytes + index % STRIP * 8
+        _scale_row(op, shape, view(F64s, panel), op.a_depth, view(U8s, factors))
     for index in range(shape.columns if b_column >= 0 else 0):
         at = index // share * shape.rows + index % share % LANES
         factors = cell_address(cta, at, b_column + index % share // LANES) + b_byte
-        _scale_row(op, shape, view(F64s, _b_row(shape, workspace, index)), view(U8s, factors))
+        panel = _b_row(shape, workspace, index)
+        _scale_row(op, shape, view(F64s, panel), op.depth, view(U8s, factors))
 
 
 @native
@@ -261,7 +285,11 @@ def _accumulate(warp: PtxWarp, op: Multiply, lane: int, cta: PtxCta, keeps: bool
     per_part, strips = shape.columns // (shape.parts * BLOCK), shape.rows // STRIP
     for strip in range((address >> 16) // STRIP, STRIPS, shape.stride):
         part, row_strip = divmod(strip // shape.stride, strips)
-        a_panel = workspace + _A_PANEL + (strip if op.a else row_strip) * shape.panel_bytes
+        a_panel = workspace + _A_PANEL + (strip if op.a else row_strip) * shape.a_bytes
+        if op.metadata:
+            indices = view(U32s, cell_address(cta, strip * STRIP, shape.metadata))
+            expand_strip(indices, op.a_depth, op.is_wide, a_panel, workspace + _DENSE_STRIP)
+            a_panel = workspace + _DENSE_STRIP
         mask = (
             word(warp, op.disabled[cta.rank % op.group * 4 + strip // 2], lane)
             if op.disabled
@@ -283,8 +311,12 @@ def _multiply_lane(warp: PtxWarp, op: Multiply, lane: int, group: int, shape: Sh
     if first and not (first == STRIP and shape.stride == 2):
         complain(warp, WRONG_LANES, op.site, first, 0)
         return NEXT
+    if op.metadata and tensor_address(warp, op.metadata, lane) >> 16 != first:
+        complain(warp, WRONG_LANES, op.site, tensor_address(warp, op.metadata, lane) >> 16, first)
+        return NEXT
     keeps = (warp.registers[op.keeps] ^ op.keeps_flip) >> lane & 1 != 0
     tag = (first << 9 | address & 511) << 14 | shape.rows << 6 | shape.columns // BLOCK
+    tag |= 1 << 6 if op.metadata else 0  # a sparse product has another K
     # A chain of products into one accumulator, with no commit between, is checked once.
     is_chained = queues.last_product == warp.actor.time << 32 | tag
     queues.last_product = warp.actor.time << 32 | tag
@@ -302,6 +334,9 @@ def _multiply_lane(warp: PtxWarp, op: Multiply, lane: int, group: int, shape: Sh
             return STOP
         if op.scales:
             _scale(warp, op, lane, cta)
+        columns = metadata_columns(op.a_depth)
+        if op.metadata and _feed(warp, op, lane, cta, shape.metadata, first, columns) < 0:
+            continue
         if is_allocated(warp, op.site, cta, address & 0xFFFF, shape.columns // shape.parts):
             if not is_chained:
                 _check_accumulator(warp, op, lane, cta, tag, keeps)
@@ -322,26 +357,30 @@ def _multiply(warp: PtxWarp, op: Multiply, lanes: int) -> int:
 
 @decodes("tcgen05.mma")
 def _decode(decoding: Decoding) -> None:
-    if decoding.take("sp"):
-        raise UnsupportedError("we do not know .sp here")
-    kind = decoding.need(*KINDS)
+    is_sparse, kind = bool(decoding.take("sp")), decoding.need(*KINDS)
+    a_depth = 2 * KINDS[kind][0]
     decoding.take(*_COLLECTORS)
     op = Multiply(
         group=take_group(decoding),
         is_stationary=bool(decoding.take("ws")),
         per_row=KINDS[kind][0],
         is_wide="f4" in kind,
-        loaders=loaders(kind, 2 * KINDS[kind][0]),
-        products=products(kind, is_sparse=False),
+        a_depth=a_depth,
+        depth=a_depth << is_sparse,
+        a_loaders=loaders(kind, a_depth),
+        b_loaders=loaders(kind, a_depth << is_sparse),
+        products=products(kind, is_sparse),
     )
     is_scaled = bool(decoding.take("block_scale"))
-    if len(decoding.operands) < 5 + 2 * is_scaled or is_scaled != ("mx" in kind):
+    if len(decoding.operands) < 5 + is_sparse + 2 * is_scaled or is_scaled != ("mx" in kind):
         raise UnsupportedError("its operands do not fit its kind")
-    d, a, b, descriptor, *rest = decoding.operands
+    d, a, b, *rest = decoding.operands
+    if is_sparse:
+        op.metadata = tensor_place(decoding, rest.pop(0))
     op.d, op.b_descriptor, op.descriptor = (
         tensor_place(decoding, d),
         decoding.wide(b),
-        decoding.word(descriptor),
+        decoding.word(rest.pop(0)),
     )
     if isinstance(a, Address):
         op.a = tensor_place(decoding, a)
