@@ -1,4 +1,5 @@
 // Blackwell's MXFP8 GEMM, with one scale for each 32 elements.
+#include "block_scales.h"
 #include "universal_gemm.h"
 
 using Value = cutlass::float_e4m3_t;
@@ -17,15 +18,6 @@ struct BlockScaled : Defaults {
   static constexpr int kAlignment = 16;
 };
 
-// Draws scales of 1, 2 and 4, and multiplies the reference's operand by them.
-template <class Layout>
-std::vector<Scale> apply_scales(std::vector<int>& operand, int k, Layout layout) {
-  std::vector<int> scales = random_integers(cosize(layout), 0, 2);
-  for (int& scale : scales) scale = 1 << scale;
-  for (int i = 0; i < int(operand.size()); ++i) operand[i] *= scales[layout(i / k, i % k, 0)];
-  return converted<Scale>(scales);
-}
-
 int main() {
   using Scales = Build<BlockScaled>::Mainloop::Sm1xxBlkScaledConfig;
   Problem problem{600, 392, 23 * kBlock};
@@ -33,8 +25,8 @@ int main() {
   auto layout_a = Scales::tile_atom_to_shape_SFA(shape);
   auto layout_b = Scales::tile_atom_to_shape_SFB(shape);
   DeviceArray a(converted<Value>(problem.a)), b(converted<Value>(problem.b));
-  DeviceArray scales_a(apply_scales(problem.a, problem.k, layout_a));
-  DeviceArray scales_b(apply_scales(problem.b, problem.k, layout_b));
+  DeviceArray scales_a(apply_scales<Scale>(problem.a, problem.k, layout_a));
+  DeviceArray scales_b(apply_scales<Scale>(problem.b, problem.k, layout_b));
   run_with<BlockScaled>(problem, [&](auto& arguments) {
     auto& mainloop = arguments.mainloop;
     mainloop = {a.data, mainloop.dA, b.data, mainloop.dB,

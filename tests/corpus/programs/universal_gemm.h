@@ -22,6 +22,7 @@ struct Defaults {
   using Operation = cutlass::arch::OpClassTensorOp;
   using Scheduler = void;
   static constexpr int kAlignment = 8;  // in elements
+  static constexpr bool kIsSparse = false;  // then A stores half of its elements
 };
 
 template <class Config>
@@ -35,7 +36,7 @@ struct Build {
       typename Config::EpilogueSchedule>::CollectiveOp;
   using Mainloop = typename cutlass::gemm::collective::CollectiveBuilder<
       typename Config::Arch, typename Config::Operation,
-      typename Config::A, RowMajor, Config::kAlignment,
+      typename Config::A, RowMajor, Config::kAlignment * (1 + Config::kIsSparse),
       typename Config::B, ColumnMajor, Config::kAlignment,
       float, typename Config::Tile, typename Config::Cluster,
       cutlass::gemm::collective::StageCountAutoCarveout<sizeof(typename Epilogue::SharedStorage)>,
@@ -60,7 +61,7 @@ void run_with(Problem const& problem, Complete complete) {
   DeviceArray<float> d(m * n);
 
   typename Gemm::Arguments arguments{cutlass::gemm::GemmUniversalMode::kGemm, {m, n, k, 1}};
-  arguments.mainloop.dA = dense<typename Kernel::StrideA>(m, k);
+  if constexpr (!Config::kIsSparse) arguments.mainloop.dA = dense<typename Kernel::StrideA>(m, k);
   arguments.mainloop.dB = dense<typename Kernel::StrideB>(n, k);
   arguments.epilogue = {{Problem::kAlpha, Problem::kBeta},
                         c.data, dense<typename Kernel::StrideC>(m, n),
