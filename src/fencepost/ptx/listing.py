@@ -28,6 +28,7 @@ _CLOSING = """
   or 64-bit access is checked, not the stricter one that the ISA asks of each row.
 - `alloca` has {stack} KiB for each thread. An access beyond that is out of bounds.
 - `call` runs any function of the same file, and the driver's `vprintf` and `__assertfail`.
+- Sparse metadata that the ISA leaves undefined, such as two equal indices, is not reported.
 
 ## Not executed
 
@@ -35,6 +36,15 @@ Among others:
 
 | Group | Instructions |
 |---|---|"""
+
+_FORMS = """
+Nor are these forms, whose layouts the ISA's text does not give:
+
+| Instruction | Forms |
+|---|---|
+| Tensor copies | Interleaving; rows narrower than their swizzle; `.im2col::w::128` with a halo |
+| `tcgen05.mma.sp` | Metadata at an odd column; a sparsity selector of 2 or 3 |
+"""
 
 
 def _row(title: str, names: list[str]) -> str:
@@ -47,7 +57,9 @@ def page() -> str:
         by_module[decoder.__module__.removeprefix("fencepost.ptx.")].append(name)
     executed = [_row(module, names) for module, names in sorted(by_module.items())]
     missing = [_row(group, names.split()) for group, names in NOT_EXECUTED.items()]
-    return "\n".join([_OPENING, *executed, _CLOSING.format(stack=STACK_BYTES >> 10), *missing, ""])
+    return "\n".join(
+        [_OPENING, *executed, _CLOSING.format(stack=STACK_BYTES >> 10), *missing, _FORMS]
+    )
 
 
 if __name__ == "__main__":
