@@ -11,6 +11,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 PYTHON = sys.executable
 FENCEPOST = str(Path(PYTHON).with_name("fencepost"))
+# An installed package has its bytecode, and so must a checkout if the two are to be compared.
+_SETTINGS = {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": ""}
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Measured:
 
 def measure(*command: object, cores: int = 1, statuses=(0,), **environment: str) -> Measured:
     chosen = sorted(os.sched_getaffinity(0))[:cores]
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)} | environment
+    environment = os.environ | _SETTINGS | environment
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         process = subprocess.Popen(
