@@ -140,7 +140,7 @@ def outcome_of(scene: Scene) -> Outcome:
         tally(scene),
         scene.run.steps,
         frozenset(buffer.address for buffer, region in pairs if region.is_written),
-        "".join(scene.printed),
+        "".join(scene.console.printed),
         execution.status == INTERRUPTED,
     )
 

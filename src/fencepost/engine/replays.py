@@ -41,7 +41,7 @@ def unwritten_reads(claims: list[Claim]) -> list[int]:
 def effects_of(scene: Scene) -> tuple[int, ...]:
     """Differs between two executions if a value reached a result, a branch or an address."""
     facts = [fact for fact in in_order(scene.run.facts) if fact.code != UNWRITTEN]
-    printed = hash(tuple(scene.printed))
+    printed = hash(tuple(scene.console.printed))
     return scene.execution.digest(), scene.execution.status, scene.run.steps, len(facts), printed
 
 

@@ -20,6 +20,7 @@ from fencepost.machine.memory import (
     WINDOW_SHIFT,
 )
 from fencepost.machine.op import LANES
+from fencepost.machine.printing import Console
 from fencepost.machine.state import Cluster
 from fencepost.ordering.facts import Fact
 from fencepost.verdicts.subject import Subject
@@ -46,11 +47,11 @@ class Scene:
 
     def __init__(self, kernel: Subject[Any], execution: Execution) -> None:
         self.kernel, self.execution, self.run = kernel, execution, execution.run
-        self.printed: list[str] = []
+        self.console = Console()
 
     def words(self, fact: Fact) -> dict[str, object]:
         """What the text of a fault may name, besides its own numbers."""
-        return {}
+        return {"assertion": self.console.assertions.get((fact.cluster, fact.warp), "")}
 
     def is_expected(self, fact: Fact) -> bool:
         """Whether it comes of the simulator's own stand-ins, and not of the kernel."""

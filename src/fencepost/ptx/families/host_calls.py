@@ -1,10 +1,9 @@
 """The functions that the driver supplies: printf and assert. Python does their work."""
 
 import ctypes
-import re
 import struct
 
-from fencepost.machine.faults import complain, fault
+from fencepost.machine.faults import complain
 from fencepost.machine.memory import (
     FIRST_FREE_REQUEST,
     LOCAL_WINDOW,
@@ -13,6 +12,7 @@ from fencepost.machine.memory import (
     region_at,
 )
 from fencepost.machine.op import NEXT, STOP, Op
+from fencepost.machine.printing import ASSERTION_FAILED, MAX_STRING, Console, c_string, printf
 from fencepost.machine.state import Warp
 from fencepost.native.function import native
 from fencepost.native.memory import view
@@ -21,18 +21,6 @@ from fencepost.ptx.decoding import Decoding, UnsupportedError, decodes, flatten
 from fencepost.ptx.syntax import Operand, Symbol
 
 PRINT, FAIL = FIRST_FREE_REQUEST, FIRST_FREE_REQUEST + 1
-MAX_STRING = 1 << 12
-MAX_PRINTED = 1 << 24
-_CONVERSION = re.compile(
-    r"%([-+ #0]*)(\*|\d{0,4})(?:\.(\*|\d{0,4}))?(hh|h|ll|l|z|t|j)?(.?)", re.DOTALL
-)
-
-ASSERTION_FAILED = fault(
-    "trap",
-    "a device assertion failed: {assertion}",
-    fix="correct what the assertion checks",
-    here="fails it",
-)
 
 
 class HostCall(Op):
@@ -55,27 +43,18 @@ def _call_host(warp: Warp, op: HostCall, lanes: int) -> int:
     return NEXT
 
 
-class Console:
-    """Collects what one execution prints."""
+def serve_print(console: Console, warp_address: int, lane: int) -> int:
+    thread = _Thread(view(Warp, warp_address), lane)
+    if not console.is_full:
+        arguments = _Arguments(thread, thread.argument(1))
+        console.print(printf(thread.string(thread.argument(0)), arguments))
+    return 0
 
-    def __init__(self) -> None:
-        self.printed: list[str] = []
-        self.assertion = ""
-        self._length = 0
 
-    def print(self, warp_address: int, lane: int) -> int:
-        thread = _Thread(view(Warp, warp_address), lane)
-        if self._length < MAX_PRINTED:
-            self.printed.append(
-                thread.format(thread.string(thread.argument(0)), thread.argument(1))
-            )
-            self._length += len(self.printed[-1]) + 1
-        return 0
-
-    def fail(self, warp_address: int, lane: int) -> int:
-        thread = _Thread(view(Warp, warp_address), lane)
-        self.assertion = thread.string(thread.argument(0))
-        return 0
+def serve_failure(console: Console, warp_address: int, lane: int) -> int:
+    thread = _Thread(view(Warp, warp_address), lane)
+    console.fail(thread.warp, thread.string(thread.argument(0)))
+    return 0
 
 
 class _Thread:
@@ -100,38 +79,22 @@ class _Thread:
         return int(self.number(LOCAL_WINDOW + self.warp.run.addresses[index], "<q"))
 
     def string(self, address: int) -> str:
-        return self.read(address, MAX_STRING).partition(b"\0")[0].decode(errors="replace")
+        return c_string(self.read(address, MAX_STRING))
 
-    def format(self, template: str, address: int) -> str:
-        def take(format: str) -> int | float:
-            nonlocal address
-            size = struct.calcsize(format)
-            address += -address % size + size
-            return self.number(address - size, format)
 
-        def convert(match: re.Match[str]) -> str:
-            flags, width, precision, length, letter = match.groups()
-            width, precision = (
-                str(min(abs(take("<i")), MAX_STRING)) if part == "*" else part
-                for part in (width, precision)
-            )
-            spec = f"%{flags}{width}" + ("" if precision is None else f".{precision}")
-            integer = "<q" if length and not length.startswith("h") else "<i"
-            if letter in ("d", "i", "u", "o", "x", "X"):
-                return (spec + letter) % take(integer if letter in "di" else integer.upper())
-            if letter in ("e", "E", "f", "F", "g", "G"):
-                return (spec + letter) % take("<d")
-            texts = {
-                "%": lambda: "%",
-                "c": lambda: chr(int(take("<i")) & 255),
-                "s": lambda: self.string(int(take("<q"))),
-                "p": lambda: hex(int(take("<Q"))),
-                "a": lambda: float(take("<d")).hex(),
-                "A": lambda: float(take("<d")).hex().upper(),
-            }
-            return (spec + "s") % texts[letter]() if letter in texts else match[0]  # type: ignore[no-untyped-call]
+class _Arguments:
+    """They lie in the thread's memory, each aligned to its size."""
 
-        return _CONVERSION.sub(convert, template)
+    def __init__(self, thread: _Thread, address: int) -> None:
+        self._thread, self._address = thread, address
+
+    def number(self, format: str) -> int | float:
+        size = struct.calcsize(format)
+        self._address += -self._address % size + size
+        return self._thread.number(self._address - size, format)
+
+    def string(self) -> str:
+        return self._thread.string(int(self.number("<q")))
 
 
 @decodes("call")

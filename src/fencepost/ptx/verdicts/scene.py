@@ -12,7 +12,7 @@ from fencepost.machine.memory import TENSOR_REGION
 from fencepost.ordering.access import IS_EXECUTED
 from fencepost.ordering.facts import CONFLICT, NO_SITE, UNWRITTEN, Fact, in_order
 from fencepost.ordering.records import IN_FLIGHT, STRONG, WRITES
-from fencepost.ptx.families.host_calls import FAIL, PRINT, Console
+from fencepost.ptx.families.host_calls import FAIL, PRINT, serve_failure, serve_print
 from fencepost.ptx.kernel import Kernel
 from fencepost.ptx.syntax import Instruction
 from fencepost.ptx.verdicts.routes import Routes
@@ -38,9 +38,9 @@ def family(mnemonic: str) -> str:
 class PtxScene(Scene):
     def __init__(self, subject: Subject[Any], ptx: Kernel, execution: Execution) -> None:
         super().__init__(subject, execution)
-        self.ptx, self.console = ptx, Console()
-        self.printed = self.console.printed
-        execution.host_calls |= {PRINT: self.console.print, FAIL: self.console.fail}
+        self.ptx = ptx
+        execution.host_calls[PRINT] = functools.partial(serve_print, self.console)
+        execution.host_calls[FAIL] = functools.partial(serve_failure, self.console)
 
     @functools.cached_property
     def tensor_address_offsets(self) -> set[int]:
@@ -84,9 +84,6 @@ class PtxScene(Scene):
         if is_exit and self.name(fact.earlier_site).startswith(_SIGNALLING_COPIES):
             return "wait for its mbarrier before the exit: a cluster barrier alone does not end it"
         return fault.fix
-
-    def words(self, fact: Fact) -> dict[str, object]:
-        return {"assertion": self.console.assertion}
 
     def name(self, site: int) -> str:
         return family(self.kernel.instructions[site].mnemonic)
