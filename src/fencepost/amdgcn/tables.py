@@ -1,4 +1,4 @@
-"""The tables of integers in an assembly's read-only data, such as each kernel's LDS offsets."""
+"""An assembly's read-only integers and strings, such as LDS offsets and printf's formats."""
 
 import re
 
@@ -6,6 +6,9 @@ from fencepost.machine.memory import MODULE_CONSTANTS
 
 _WIDTHS = {".byte": 1, ".short": 2, ".long": 4, ".quad": 8}
 _NUMBER = re.compile(r"\s*(\.\w+)\s+(-?(?:0x[\da-f]{1,16}|0|[1-9]\d{0,19}))\s*(;.*)?")
+_STRING = re.compile(
+    r'\s*\.asci([iz])\s+"((?:[^"\\]++|\\(?:[0-3][0-7]{2}|[bfnrt"\\]))*+)"\s*(;.*)?'
+)
 # Compilers align their tables, and widen their loads past the end of one.
 _ALIGNMENT = 64
 
@@ -26,15 +29,24 @@ class Tables:
         return self._addresses[name]
 
     def _read(self, start: int) -> bytes:
-        """Empty unless it is read-only and all of it is plain numbers."""
+        """Empty unless it is read-only and all of it is plain numbers or strings."""
         earlier = (self._lines[number].split() for number in reversed(range(start)))
         sections = (words for words in earlier if words[:1] in ([".section"], [".text"], [".data"]))
         if not "".join(next(sections, [])[1:]).startswith((".rodata", ".data.rel.ro")):
             return b""
         contents = bytearray()
         for line in self._lines[start + 1 :]:
-            if not (match := _NUMBER.fullmatch(line)) or match[1] not in _WIDTHS:
+            if (data := _data_of(line)) is None:
                 return bytes(contents) if line.split()[:1] == [".size"] else b""
-            width = _WIDTHS[match[1]]
-            contents += (int(match[2], 0) % (1 << 8 * width)).to_bytes(width, "little")
+            contents += data
         return b""
+
+
+def _data_of(line: str) -> bytes | None:
+    if (match := _NUMBER.fullmatch(line)) and (width := _WIDTHS.get(match[1])):
+        return (int(match[2], 0) % (1 << 8 * width)).to_bytes(width, "little")
+    if match := _STRING.fullmatch(line):
+        # The escapes that the pattern lets through mean the same in Python.
+        text = match[2].encode(errors="replace").decode("unicode_escape")
+        return text.encode("latin-1") + bytes(match[1] == "z")
+    return None
