@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import flydsl.compiler as flyc
+import flydsl.expr as fx
 import pytest
 import torch
 
@@ -54,6 +56,25 @@ def test_waves_hand_over_through_a_flag_of_workgroup_scope(in_lds, adds, fault, 
         handoff.launch(source, target, scratch, in_lds, adds, fault)
     assert torch.equal(target.view(-1, 32), source.view(-1, 32).flip(1))
     assert {finding.rule for finding in gpu.report.findings} == rules and not gpu.report.gaps
+
+
+@flyc.kernel
+def greet():
+    thread = fx.thread_idx.x
+    fx.printf("{} of {}: {}", thread - 1, fx.block_idx.x, fx.Float32(thread) / 2)
+
+
+@flyc.jit
+def launch_greetings():
+    greet().launch(grid=(2, 1, 1), block=(2, 1, 1))
+
+
+def test_printf_prints(capsys):
+    with fencepost.device("gfx1250", strict=True) as gpu:
+        launch_greetings()
+    gpu.report.assert_clean()
+    lines = [f"{t - 1} of {block}: {t / 2:.2f}" for block in range(2) for t in range(2)]
+    assert capsys.readouterr().out.splitlines() == lines
 
 
 def test_a_missing_hook_is_named(monkeypatch):

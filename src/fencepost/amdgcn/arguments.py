@@ -11,11 +11,11 @@ from fencepost.launch.model import Buffer, Launch
 from fencepost.machine.memory import PARAMETERS
 
 MAX_USER_SGPRS = 32
-# Nothing is here. Reading zeros from it completes each call to the host, such as printf's, at once.
 HOST_CALL_BUFFER = PARAMETERS + (1 << 30)
 # Compilers widen their loads past the last argument.
 _PADDING = 64
 _PACKET_BYTES = 64
+_HOST_CALLS = "hidden_hostcall_buffer"
 _USER_SGPRS = {
     "dispatch_ptr": 2,
     "queue_ptr": 2,
@@ -47,6 +47,10 @@ def visible(function: Function) -> list[Argument]:
     return [each for each in function.arguments if not each.kind.startswith("hidden_")]
 
 
+def may_call_host(function: Function) -> bool:
+    return any(each.kind == _HOST_CALLS for each in function.arguments)
+
+
 def dispatch_offset(function: Function) -> int:
     """The dispatch packet follows the arguments."""
     end = max((each.offset + each.size for each in function.arguments), default=0)
@@ -55,7 +59,7 @@ def dispatch_offset(function: Function) -> int:
 
 def argument_buffer(function: Function, launch: Launch) -> Buffer:
     hidden = {"hidden_grid_dims": 3, "hidden_dynamic_lds_size": launch.shared_bytes}
-    hidden["hidden_hostcall_buffer"] = HOST_CALL_BUFFER
+    hidden[_HOST_CALLS] = HOST_CALL_BUFFER
     for axis, groups, threads in zip("xyz", launch.grid, launch.block, strict=True):
         hidden |= {f"hidden_block_count_{axis}": groups, f"hidden_group_size_{axis}": threads}
     packet = dispatch_offset(function)

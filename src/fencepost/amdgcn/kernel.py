@@ -4,11 +4,13 @@ from collections.abc import Callable
 
 from fencepost.amdgcn import families  # noqa: F401
 from fencepost.amdgcn.alu.binding import move
+from fencepost.amdgcn.arguments import may_call_host
 from fencepost.amdgcn.decoding import DECODERS, Context, Decoding, Effects, Span, word_of
 from fencepost.amdgcn.families.atomics import first_guesses
 from fencepost.amdgcn.families.control import Branch, run_off, stop
 from fencepost.amdgcn.families.cross_lane import take_dpp
 from fencepost.amdgcn.families.flags import mark_flags
+from fencepost.amdgcn.families.host_buffer import divert_accesses
 from fencepost.amdgcn.families.lds_barriers import POLLED_BY
 from fencepost.amdgcn.families.multicast import check_unmatched
 from fencepost.amdgcn.families.start import start_op
@@ -42,6 +44,8 @@ class Code:
         self.effects = [effects for _, effects in decoded]
         self.polls = find_polls(function, self.effects)
         self.flag_writers = mark_flags(self.polls, decoded) if self.polls else set()
+        if may_call_host(function):
+            divert_accesses(decoded)
         self.ops: list[Op] = []
         self._starts: dict[int, int] = {}
         self._hazards: list[int] = []

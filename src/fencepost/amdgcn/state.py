@@ -53,6 +53,8 @@ class Wave(Warp):
     lengths: U8s  # and how many of their bytes do
     listeners: Array[Listener]
     joined: int
+    host_buffer: I64s  # null until it calls the host
+    has_failed_assertion: bool  # it has sent the message, and is on its way to the trap
 
 
 class LdsBarrier(Barrier):

@@ -10,6 +10,8 @@ import numpy as np
 from fencepost.amdgcn.arguments import argument_buffer, visible
 from fencepost.amdgcn.dataflow import Dataflow
 from fencepost.amdgcn.families.addresses import IN_LDS
+from fencepost.amdgcn.families.host_buffer import SERVE
+from fencepost.amdgcn.host_services import HostServices
 from fencepost.amdgcn.kernel import Code
 from fencepost.amdgcn.parser import parse
 from fencepost.amdgcn.syntax import TARGET, Argument, Function
@@ -105,6 +107,7 @@ class WaveSubject(Subject[WaveScene]):
     def watch(self, execution: Execution) -> WaveScene:
         scene = WaveScene(self, execution)
         scene.code = self.code
+        execution.host_calls[SERVE] = HostServices(scene.console).serve
         return scene
 
     def explain_conflict(self, scene: WaveScene, fact: Fact) -> Iterator[Claim]:

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Iterator
 
 from fencepost.amdgcn import syntax
-from fencepost.amdgcn.arguments import HOST_CALL_BUFFER
 from fencepost.amdgcn.counters import ISSUED, RETIRED, WRITTEN_BACK
 from fencepost.amdgcn.families.barriers import CLUSTER_ID, WORKGROUP_ID, Use, barrier_of, wait
 from fencepost.amdgcn.families.waits import COUNTERS
@@ -17,12 +16,11 @@ from fencepost.machine.state import cta_at
 from fencepost.ordering import access as holds
 from fencepost.ordering import records as kind
 from fencepost.ordering.clocks import CLUSTER, GPU
-from fencepost.ordering.facts import CONFLICT, OUT_OF_BOUNDS, Fact, in_order
+from fencepost.ordering.facts import CONFLICT, Fact, in_order
 from fencepost.ordering.flags import find_flag
 from fencepost.verdicts.conflicts import Conflict, Verdict
 from fencepost.verdicts.scene import Claim, Scene, amend
 
-_PACKET = range(4096)
 _SCALAR_NAMES = {
     syntax.VCC: "vcc_lo",
     syntax.VCC + 1: "vcc_hi",
@@ -34,23 +32,6 @@ _SCALAR_NAMES = {
 class WaveScene(Scene):
     WARP, CTA, SHARED = "wave", "workgroup", "LDS"
     code: Code
-
-    def is_expected(self, fact: Fact) -> bool:
-        return fact.code == OUT_OF_BOUNDS and fact.site in self._host_calls
-
-    @functools.cached_property
-    def _host_calls(self) -> set[int]:
-        """The sites that use the host-call buffer, or a null pointer that was loaded through it."""
-        sites: set[int] = set()
-        for fact in in_order(self.run.facts):
-            if fact.code == OUT_OF_BOUNDS and (
-                fact.offset - HOST_CALL_BUFFER in _PACKET
-                or (
-                    fact.offset in _PACKET and sites & {*self.kernel.loads_behind(fact.site, False)}
-                )
-            ):
-                sites.add(fact.site)
-        return sites
 
     @functools.cached_property
     def polled_writers(self) -> set[int]:
@@ -65,7 +46,7 @@ class WaveScene(Scene):
         number = fact.offset
         is_vector = number >= FIRST_VGPR_NUMBER
         name = f"v{number - FIRST_VGPR_NUMBER}" if is_vector else f"s{number}"
-        return {"register": _SCALAR_NAMES.get(number, name)}
+        return super().words(fact) | {"register": _SCALAR_NAMES.get(number, name)}
 
     def shared_variable(self, address: int) -> tuple[str, int]:
         return "LDS", address - SHARED_START

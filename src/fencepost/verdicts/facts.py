@@ -14,7 +14,7 @@ _BARRIER_RULES = ("mbarrier-", "barrier-", "dsmem-")
 
 def claims_of(scene: Scene) -> Iterator[Claim]:
     """Unrolled code has hundreds of conflicts for a pair of lines, so only one is worded."""
-    facts = [fact for fact in in_order(scene.run.facts) if not scene.is_expected(fact)]
+    facts = in_order(scene.run.facts)
     groups: dict[Hashable, list[Fact]] = {}
     places = scene.kernel.places if facts else []
     for fact in facts:

@@ -53,10 +53,6 @@ class Scene:
         """What the text of a fault may name, besides its own numbers."""
         return {"assertion": self.console.assertions.get((fact.cluster, fact.warp), "")}
 
-    def is_expected(self, fact: Fact) -> bool:
-        """Whether it comes of the simulator's own stand-ins, and not of the kernel."""
-        return False
-
     def rule_broken(self, rule: str, fact: Fact) -> str:
         """A fault's rule, unless its instructions have a more specific one."""
         return rule

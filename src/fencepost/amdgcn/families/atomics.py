@@ -29,7 +29,7 @@ from fencepost.machine.memory import generic_start, move, next_group
 from fencepost.machine.op import LANES
 from fencepost.machine.reductions import reduction
 from fencepost.machine.strong import flag_changed, write_strong
-from fencepost.native.function import native
+from fencepost.native.function import inline, native
 from fencepost.native.memory import U32s, view
 from fencepost.native.primitives import call, fill_bytes, lowest_bit
 from fencepost.native.vector import S32, S64, U32, U64, Kind
@@ -80,6 +80,29 @@ class Atomic(Transfer):
     combine: int
 
 
+@inline
+def stage_operands(wave: Wave, op: Atomic, lanes: int) -> None:
+    registers, staging = wave.registers, wave.run.staging.address
+    call(op.shuffle, (registers + op.register).address, staging, lanes)
+    if op.compared:
+        call(op.shuffle, (registers + op.compared).address, staging + COMPARED, lanes)
+    fill_bytes(staging + RESULT, 0, LANES * STAGING_STRIDE)
+
+
+@inline
+def combine(op: Atomic, target: int, given: int) -> None:
+    """`given` is a lane's place in `run.staging`."""
+    move(given + RESULT, target, op.size)
+    call(op.combine, target, given + COMPARED if op.compared else given, given)
+
+
+@inline
+def give_results(wave: Wave, op: Atomic, lanes: int) -> None:
+    if op.result:
+        results = wave.run.staging.address + RESULT
+        call(op.unpack, (wave.registers + op.result).address, results, lanes)
+
+
 @native
 def _update(wave: Wave, op: Atomic, region: Region, lanes: int) -> None:
     run, scope, start = wave.run, op.kind >> SCOPE_SHIFT & 3, generic_start(region)
@@ -99,8 +122,7 @@ def _update(wave: Wave, op: Atomic, region: Region, lanes: int) -> None:
             region.data + run.addresses[lane] - start,
             run.staging.address + lane * STAGING_STRIDE,
         )
-        move(given + RESULT, target, op.size)
-        call(op.combine, target, given + COMPARED if op.compared else given, given)
+        combine(op, target, given)
         new, old = view(U32s, target), view(U32s, given + RESULT)
         if new[0] != old[0] or (op.size == 8 and new[1] != old[1]):
             flag_changed(wave, region)
@@ -111,11 +133,7 @@ def _update(wave: Wave, op: Atomic, region: Region, lanes: int) -> None:
 
 @native
 def _atomic(wave: Wave, op: Atomic, lanes: int) -> int:
-    registers, staging = wave.registers, wave.run.staging.address
-    call(op.shuffle, (registers + op.register).address, staging, lanes)
-    if op.compared:
-        call(op.shuffle, (registers + op.compared).address, staging + COMPARED, lanes)
-    fill_bytes(staging + RESULT, 0, LANES * STAGING_STRIDE)
+    stage_operands(wave, op, lanes)
     pending = locate(wave, op.site, op.where, op.size, lanes)
     while pending:
         space = space_of(wave, op.where, lowest_bit(pending))
@@ -124,8 +142,7 @@ def _atomic(wave: Wave, op: Atomic, lanes: int) -> int:
         if wave.run.region:
             _update(wave, op, wave.run.region, group)
     tick(wave.actor)
-    if op.result:
-        call(op.unpack, (registers + op.result).address, staging + RESULT, lanes)
+    give_results(wave, op, lanes)
     return status_of(wave)
 
 

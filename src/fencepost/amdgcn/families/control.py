@@ -12,6 +12,7 @@ from fencepost.amdgcn.registers import CLUSTER_STATUS, SCC_NUMBER
 from fencepost.amdgcn.state import FLAT_SOURCES, PLAIN_ALU, SCALAR_LOADS, Wave
 from fencepost.machine.faults import UnsupportedError, complain, fault, unsupported
 from fencepost.machine.op import EXIT, JUMP, NEXT, STOP, Op
+from fencepost.machine.printing import ASSERTION_FAILED
 from fencepost.native.function import native
 
 TRAPPED = fault(
@@ -87,7 +88,7 @@ def run_off(wave: Wave, op: Op, lanes: int) -> int:
 
 @native
 def _trap(wave: Wave, op: Op, lanes: int) -> int:
-    complain(wave, TRAPPED, op.site, 0, 0)
+    complain(wave, ASSERTION_FAILED if wave.has_failed_assertion else TRAPPED, op.site, 0, 0)
     return STOP
 
 
