@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from fencepost.launch.files import as_text, read_bytes, write_text
 from fencepost.launch.inputs import VERSION, VERSION_KEY
 from fencepost.launch.model import Assembly, Dim3, Parameter, Signature
 from fencepost.launch.tensor_map import ENCODING
-from fencepost.launch.tensor_map_fields import REQUIRED_KEYS
+from fencepost.launch.tensor_map_fields import required_keys
 from fencepost.ptx.kernel import Kernel
 from fencepost.ptx.operands import reads, writes
 from fencepost.ptx.parser import parse
@@ -30,6 +31,7 @@ _DEFAULTS = {
     "unused": "never used",
 }
 _TENSOR_MAP = "tensor_map"
+_WIDE_MODES = {"im2col::w": "w", "im2col::w::128": "w128"}
 _Addresses = dict[str, Symbol | None]
 
 
@@ -109,10 +111,11 @@ def _argument(parameter: Parameter, loaded: dict[int, _Field], assembly: str) ->
     if parameter.type in scalars.TYPES:
         return "; ".join(["needed", *first_use]), None
     if parameter.size == ENCODING.size and all(f.type == _TENSOR_MAP for f in loaded.values()):
-        return "; ".join(["needed", *first_use]), _blank(_TENSOR_MAP)
+        return "; ".join(["needed", *first_use]), _blank_map(loaded.values())
     members: dict[str, object] = {}
     for offset, field in sorted(loaded.items()):
-        blank = "pointer" if field.is_pointer else _blank(field.type)
+        value = _blank_map([field]) if field.type == _TENSOR_MAP else {field.type: None}
+        blank = "pointer" if field.is_pointer else value
         members |= {f"{fields.COMMENT} {offset}": use(field), str(offset): blank}
     note = (
         'needed, by byte offset. A "pointer" leads to invented data. '
@@ -121,8 +124,10 @@ def _argument(parameter: Parameter, loaded: dict[int, _Field], assembly: str) ->
     return note, {"struct": members} if members else None
 
 
-def _blank(type: str) -> dict[str, object]:
-    return {type: dict.fromkeys(REQUIRED_KEYS) if type == _TENSOR_MAP else None}
+def _blank_map(uses: Iterable[_Field]) -> dict[str, object]:
+    mode = next((m for use in uses for m in use.load.modifiers if m.startswith("im2col")), "")
+    wide = {"mode": _WIDE_MODES[mode]} if mode in _WIDE_MODES else {}
+    return {_TENSOR_MAP: dict.fromkeys(required_keys(bool(mode))) | wide}
 
 
 def _loaded_fields(assembly: Assembly, kernel: str) -> list[dict[int, _Field]]:

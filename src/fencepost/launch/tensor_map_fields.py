@@ -17,7 +17,6 @@ from fencepost.launch.tensor_map import (
     TensorMap,
 )
 
-REQUIRED_KEYS = ("data_type", "box_dim", "swizzle")
 _COLUMN_KEYS = ("channels_per_pixel", "pixels_per_column")
 _CORNER_KEYS = ("pixel_box_lower_corner", "pixel_box_upper_corner")
 _IM2COL_KEYS = (*_COLUMN_KEYS, *_CORNER_KEYS, "mode")
@@ -38,13 +37,15 @@ _TYPE_ALIASES = {
 _SPAN_ALIASES = {"0": "none", "16": "16b", "32": "32b", "64": "64b", "128": "128b"}
 
 
+def required_keys(is_im2col: bool) -> tuple[str, ...]:
+    # The tensor's sizes say where an im2col column wraps, and where it may start.
+    shape = ("global_dim", *_CORNER_KEYS, *_COLUMN_KEYS) if is_im2col else ("box_dim",)
+    return ("data_type", *shape, "swizzle")
+
+
 def missing_keys(value: object) -> list[str]:
     given = fields.table(value, _KEYS, _KEY_ALIASES)
-    required: tuple[str, ...] = REQUIRED_KEYS
-    if _is_im2col(given):
-        # The tensor's sizes say where a column wraps, and where it may start.
-        required = ("data_type", "global_dim", *_CORNER_KEYS, *_COLUMN_KEYS, "swizzle")
-    return [key for key in required if key not in given]
+    return [key for key in required_keys(_is_im2col(given)) if key not in given]
 
 
 def _is_im2col(given: Mapping[str, object]) -> bool:
