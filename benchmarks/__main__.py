@@ -120,7 +120,7 @@ def sentryward(launch_file: Path) -> Measured:
     path = launch_file.with_name("sentryward.input")
     path.write_text(json.dumps(described))
     ptx = launch_file.with_name(launch["assembly"])
-    return measure(SENTRYWARD, ptx, "--input", path, "--timeout", 200)
+    return best(SENTRYWARD, ptx, "--input", path, "--timeout", 200)
 
 
 def verifier(folder: Path) -> None:

@@ -9,8 +9,7 @@ import functools
 import itertools
 import math
 from concurrent.futures import wait
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakSet
 
 import numpy as np
@@ -31,8 +30,7 @@ _PROGRESS_SECONDS = 0.2
 _not_worth_it: WeakSet[Subject[Any]] = WeakSet()
 
 
-@dataclass(frozen=True)
-class _Share:
+class _Share(NamedTuple):
     outcome: Outcome
     plan: Plan
     is_whole: bool

@@ -2,16 +2,15 @@
 
 import functools
 import tomllib
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from fencepost.findings.model import Level
 
 ISA = "PTX ISA 9.4"
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
     name: str
     levels: list[Level]
     """The usual one first."""

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from fencepost.launch.errors import InputError
 
@@ -11,8 +11,7 @@ KIB = 1024
 RESERVED_SHARED_BYTES = KIB
 
 
-@dataclass(frozen=True)
-class Architecture:
+class Architecture(NamedTuple):
     name: str
     capability: tuple[int, int]
     product: str

@@ -1,19 +1,17 @@
 """Algorithms on a control-flow graph, given as each node's successors. Node 0 is the entry."""
 
 from collections.abc import Collection, Container, Iterable, Sequence
-from dataclasses import dataclass
 from functools import reduce
+from typing import NamedTuple
 
 Graph = Sequence[Sequence[int]]
 
 
-@dataclass(frozen=True)
-class LoopEnd:
+class LoopEnd(NamedTuple):
     header: int
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """A weak topological order: only edges to the header of an enclosing loop go backward."""
 
     order: list[int | LoopEnd]

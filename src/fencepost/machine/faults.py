@@ -1,7 +1,7 @@
 """Faults that a state machine can name by itself, declared beside the code that detects them."""
 
 import zlib
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from fencepost.findings.model import Level
 from fencepost.machine.state import Warp
@@ -14,8 +14,7 @@ class UnsupportedError(Exception):
     """We cannot execute this instruction. A launch that reaches it is inconclusive."""
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(NamedTuple):
     rule: str
     level: Level
     message: str

@@ -1,8 +1,7 @@
 """Floating-point formats narrower than f32, and exact conversions to and from them."""
 
 import enum
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import llvmlite.binding as llvm
 
@@ -32,8 +31,7 @@ class Rounding(enum.Enum):
     """An inexact result gets its last bit set, so that narrowing it later rounds only once."""
 
 
-@dataclass(frozen=True)
-class Format:
+class Format(NamedTuple):
     name: str
     exponent_bits: int
     mantissa_bits: int

@@ -7,7 +7,7 @@ only on the instruction. Products of floats of 8 bits or fewer are summed in f64
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from fencepost.machine.formats import FORMATS, widen
 from fencepost.native.vector import (
@@ -36,8 +36,7 @@ IN_ORDER = tuple(range(STRIP))
 MultiplyAdd = Callable[[Vector, Vector, Vector], Vector]
 
 
-@dataclass(frozen=True)
-class Element:
+class Element(NamedTuple):
     name: str
     """A float format, `s8` or `u8`."""
     per_row: int

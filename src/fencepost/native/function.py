@@ -10,6 +10,7 @@ and whatever `native.primitives` offers, imported by name.
 import ctypes
 import dis
 import functools
+import re
 import typing
 from collections.abc import Callable, Iterator
 from types import FunctionType
@@ -22,7 +23,7 @@ from fencepost.native.memory import Pointer, view
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
-_LOAD_GLOBAL = dis.opmap["LOAD_GLOBAL"]
+_LOAD_GLOBAL = re.compile(re.escape(bytes([dis.opmap["LOAD_GLOBAL"]])))
 
 
 class Compiled(Generic[Parameters, Result]):
@@ -123,11 +124,11 @@ def globals_used(function: FunctionType) -> dict[str, Any]:
 @functools.cache
 def _global_names(function: FunctionType) -> list[str]:
     # `co_names` also lists attributes, which would pass for calls to functions of the same name.
-    code, names, high = function.__code__.co_code, [], 0
-    for opcode, argument in zip(code[::2], code[1::2], strict=True):
-        if opcode == _LOAD_GLOBAL:
-            names.append(function.__code__.co_names[(high | argument) >> 1])
-        high = argument << 8 if opcode == dis.EXTENDED_ARG else 0
+    code = function.__code__
+    opcodes, arguments, names = code.co_code[::2], code.co_code[1::2], []
+    for at in (found.start() for found in _LOAD_GLOBAL.finditer(opcodes)):
+        high = arguments[at - 1] << 8 if opcodes[at - 1] == dis.EXTENDED_ARG else 0
+        names.append(code.co_names[(high | arguments[at]) >> 1])
     return names
 
 

@@ -19,15 +19,19 @@ import llvmlite.binding as llvm
 _COMPILER = [f"fencepost.native.{name}" for name in ("numba_bridge", "objects", "primitives")]
 _DIGEST_BYTES = 32
 _STARTED = time.time()
-_IMPORT = re.compile(rb"^from (fencepost[\w.]*) import", re.MULTILINE)
+_IMPORT = re.compile(rb"\nfrom (fencepost[\w.]*) import")
 
 log = logging.getLogger("fencepost.compile")
 lock = threading.RLock()
 
 
 def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fencepost"
-    return Path(os.environ.get("FENCEPOST_CACHE") or default)
+    return Path(chosen) if (chosen := os.environ.get("FENCEPOST_CACHE")) else _usual_folder()
+
+
+@functools.cache
+def _usual_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fencepost"
 
 
 @functools.cache
@@ -38,7 +42,7 @@ def _source(module: str) -> tuple[bytes, list[str]]:
     # A file that changed under this process may not be what it imported, so it matches nothing.
     is_current = Path(spec.origin).stat().st_ctime < _STARTED
     digest = hashlib.sha256(text).digest() if is_current else os.urandom(_DIGEST_BYTES)
-    return digest, [name.decode() for name in _IMPORT.findall(text)]
+    return digest, [name.decode() for name in _IMPORT.findall(b"\n" + text)]
 
 
 @functools.cache
@@ -102,7 +106,7 @@ def load(symbol: str, version: str, build: Callable[[], llvm.ModuleRef]) -> int:
     if address := _engine().get_function_address(symbol):  # another thread was first
         return address  # type: ignore[no-any-return]
     name = hashlib.sha256(f"{symbol} {version}".encode()).hexdigest()[:32]
-    path = cache_folder() / "code" / name
+    path = cache_folder() / f"code/{name}"
     code = _read(path)
     if code is None:
         code = _compile(build())

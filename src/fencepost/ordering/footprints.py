@@ -1,6 +1,6 @@
 """Which bytes of a buffer an execution wrote and read, in a form that can be compared."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,8 +29,7 @@ def _mark_bytes(records: Records, region: Region, numbers: U32s, bits: I64s) -> 
                 written[WORDS + (at >> 6)] |= ones << (at & 63)
 
 
-@dataclass(frozen=True)
-class Footprint:
+class Footprint(NamedTuple):
     pages: NDArray[np.uint32]
     bits: NDArray[np.int64]
     """For each page, a bit per byte: those written, then those touched at all."""

@@ -5,7 +5,7 @@ The ISA leaves open which lane holds which element. Ours are `mma`'s fragments, 
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from fencepost.machine.lanewise import Compute, Slot, lanewise_op
 from fencepost.machine.memory import Place
@@ -45,8 +45,7 @@ _ACCUMULATOR_BITS = {"f16": 16, "f32": 32, "s32": 32, "f64": 64}
 _F16_REGISTERS = 8
 
 
-@dataclass(frozen=True)
-class _Fragment:
+class _Fragment(NamedTuple):
     """A matrix in tiles of 8 lines. A quad holds a line of each tile, and each lane a run of it.
 
     A line is a row, except in B.

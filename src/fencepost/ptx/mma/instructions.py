@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from fencepost.machine.matrix import MultiplyAdd
 from fencepost.machine.rounding import multiply_add
@@ -43,8 +44,7 @@ _DEFAULT_SCALE_COUNTS = {"kind::mxf8f6f4": 1, "kind::mxf4": 2, "kind::mxf4nvf4":
 _SCALE_COUNTS = {f"scale_vec::{count}X": count for count in (1, 2, 4)}
 
 
-@dataclass(frozen=True)
-class Accumulator:
+class Accumulator(NamedTuple):
     name: str
 
     def registers(self, elements: int) -> list[Kind]:
@@ -85,8 +85,7 @@ class _Scaling:
         return [(step * QUAD + member) * self.count // (steps * QUAD) for member in range(QUAD)]
 
 
-@dataclass(frozen=True)
-class Product:
+class Product(NamedTuple):
     d: Accumulator
     a: Element
     b: Element

@@ -5,7 +5,7 @@ multiply-adds from C in order of k, in f32 for 16- and 32-bit floats, else in f6
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from fencepost.machine.matrix import MultiplyAdd, sum_products
 from fencepost.machine.op import LANES
@@ -15,8 +15,7 @@ from fencepost.ptx.mma.fragments import BAND_ROWS, QUAD, Element
 COLUMNS = 2 * QUAD
 
 
-@dataclass(frozen=True)
-class Multiplicand:
+class Multiplicand(NamedTuple):
     element: Element
     registers: Sequence[Vector]
     scales: Sequence[Vector] = ()

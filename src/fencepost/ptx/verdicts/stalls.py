@@ -1,7 +1,7 @@
 """Explains a launch in which nothing can move: who waits for what, and why it never comes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from fencepost.machine.op import LANES, Op
 from fencepost.machine.state import warp_at
@@ -46,8 +46,7 @@ _CAUSES = {
 }
 
 
-@dataclass(frozen=True)
-class _Wait:
+class _Wait(NamedTuple):
     rule: str
     site: int
     lacks: str
