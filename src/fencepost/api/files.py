@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fencepost import engine
 from fencepost.api.checking import keep_result, run_with_progress
 from fencepost.api.described import going_on, launches_in, only_launch
 from fencepost.findings.model import LaunchResult
@@ -30,7 +29,9 @@ def check_files(paths: Iterable[Path], given: Mapping[str, object], options: Opt
     launches = ((each.launch, each) for each in launches_in(files, given, options, report))
     announce_compilation()
     if options.scheduler or (options.jobs > 1 and sum(not each.launched for each in files) > 1):
-        results = engine.run_launches(launches, options.settings, options.scheduler)
+        from fencepost.engine.batches import run_launches
+
+        results = run_launches(launches, options.settings, options.scheduler)
     else:
         results = (
             (each, partial(run_with_progress, launch, options.settings))

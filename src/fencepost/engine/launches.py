@@ -17,7 +17,6 @@ from fencepost.engine.replays import (
     without_unwritten_reads,
 )
 from fencepost.engine.sampling import sample
-from fencepost.engine.spreading import spread
 from fencepost.engine.validation import validate
 from fencepost.findings.model import Gap, LaunchResult
 from fencepost.launch.model import Launch
@@ -47,7 +46,11 @@ def _run(
     if settings.sample and settings.sample < total:
         attempts = attempts.for_clusters(sample(launch, settings.sample), progress)
         sampled = [Gap(f"only a sample was checked: {settings.sample:,} of {total:,} clusters")]
-    in_parallel = spread(attempts, settings.jobs)
+    in_parallel = None
+    if settings.jobs > 1:
+        from fencepost.engine.spreading import spread
+
+        in_parallel = spread(attempts, settings.jobs)
     outcomes = [in_parallel] if in_parallel else _in_one_thread(attempts, settings.schedules)
     first, ran = outcomes[0], functools.reduce(add_tallies, (each.ran for each in outcomes))
     return LaunchResult(
