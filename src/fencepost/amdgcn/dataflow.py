@@ -124,8 +124,7 @@ class Dataflow:
         ):
             self._load_arguments(site, effects, state)
         elif effects.reads or effects.writes:
-            halves = (effects, effects.other_half) if effects.other_half else (effects,)
-            for half, value in [(half, self._value(site, half, state)) for half in halves]:
+            for half, value in [(half, self._value(site, half, state)) for half in effects.halves]:
                 self._write(site, half, state, value)
 
     def _load_arguments(self, site: int, effects: Effects, state: list[int]) -> None:

@@ -1,7 +1,7 @@
 """What an instruction family sees while it turns one instruction into ops."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeVar
 
@@ -63,6 +63,15 @@ class Effects:
     may_be_atomic: bool = False
     """It is an atomic, or a load or store that an atomic one could have been compiled to."""
     other_half: "Effects | None" = None
+
+    @property
+    def halves(self) -> "tuple[Effects, ...]":
+        """Both of a dual instruction, else itself."""
+        return (self, self.other_half) if self.other_half else (self,)
+
+
+def numbers_in(spans: Iterable[Span]) -> list[int]:
+    return [first + n for first, count, _ in spans for n in range(count)]
 
 
 class Context(NamedTuple):

@@ -7,20 +7,12 @@ import functools
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import takewhile
 
-from fencepost.amdgcn.decoding import WHOLE, Effects, Span
+from fencepost.amdgcn.decoding import WHOLE, Effects, numbers_in
 from fencepost.amdgcn.families.addresses import IN_SCRATCH
 from fencepost.amdgcn.syntax import Function
 
 LONGEST_SPIN = 256  # instructions
 _SWAPS = ("swap", "cmpstore", "storexchg")
-
-
-def _registers(spans: Iterable[Span]) -> set[int]:
-    return {first + n for first, count, _ in spans for n in range(count)}
-
-
-def _halves(effects: Effects) -> tuple[Effects, ...]:
-    return (effects, effects.other_half) if effects.other_half else (effects,)
 
 
 def find_polls(function: Function, effects: Sequence[Effects]) -> set[int]:
@@ -72,30 +64,30 @@ class _Finder:
     def _follow(self, registers: set[int], site: int, from_memory: bool) -> None:
         """Updates the registers that depend on those in the set, or on any load."""
         changes = []
-        for half in _halves(self._effects[site]):
-            written = _registers(half.writes)
+        for half in self._effects[site].halves:
+            written = numbers_in(half.writes)
             keeps = half.is_partial or any(halves != WHOLE for _, _, halves in half.writes)
             is_loaded = from_memory and (half.source is not None or half.depends_on_schedule)
-            sources = _registers(half.reads) | (written if keeps else set())
+            sources = numbers_in(half.reads) + (written if keeps else [])
             changes.append((written, is_loaded or not registers.isdisjoint(sources)))
         for written, depends in changes:
             (registers.update if depends else registers.difference_update)(written)
 
     def _keeps_operands(self, poll: int, trip: list[int]) -> bool:
-        halves = (half for site in (poll, *trip) for half in _halves(self._effects[site]))
-        varying = _registers(span for half in halves for span in half.writes)
+        halves = (half for site in (poll, *trip) for half in self._effects[site].halves)
+        varying = set(numbers_in(span for half in halves for span in half.writes))
         for site in trip:
             self._follow(varying, site, from_memory=True)
-        return varying.isdisjoint(_registers(self._effects[poll].reads))
+        return varying.isdisjoint(numbers_in(self._effects[poll].reads))
 
     def _decides(self, poll: int, path: Iterable[int], inside: range) -> bool:
         """Whether its value reaches a branch of the path whose target is not `inside`."""
-        found = _registers(self._effects[poll].writes)
+        found = set(numbers_in(self._effects[poll].writes))
         for site in path:
             is_exit = (
                 "branch" in self._instructions[site].mnemonic and self._target(site) not in inside
             )
-            if is_exit and not found.isdisjoint(_registers(self._effects[site].steering)):
+            if is_exit and not found.isdisjoint(numbers_in(self._effects[site].steering)):
                 return True
             self._follow(found, site, from_memory=False)
         return False

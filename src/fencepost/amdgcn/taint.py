@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from fencepost.amdgcn import syntax
-from fencepost.amdgcn.decoding import WHOLE, Effects, Span
+from fencepost.amdgcn.decoding import WHOLE, Effects, Span, numbers_in
 from fencepost.amdgcn.kernel import Code
 from fencepost.amdgcn.registers import EXEC, FIRST_VGPR_NUMBER, MOVED
 from fencepost.amdgcn.syntax import Function
@@ -22,10 +22,6 @@ def _move_nothing(warp: Warp, op: Op, lanes: int) -> int:
     """For when EXEC is zero, and the store that follows does not run."""
     warp.registers[MOVED] = 0
     return NEXT
-
-
-def _numbers(spans: list[Span]) -> list[int]:
-    return [first + n for first, count, _ in spans for n in range(count)]
 
 
 class Tracer(Taints):
@@ -60,6 +56,6 @@ class Tracer(Taints):
         return [*before, *ops, *after]
 
     def _op(self, sources: list[Span], results: list[Span], guard: int, has_effect: bool) -> Spread:
-        op = self.spread_op(_numbers(sources), _numbers(results))
+        op = self.spread_op(numbers_in(sources), numbers_in(results))
         op.guard, op.guard_flip, op.has_effect = guard, 0 if guard else ALL_LANES, has_effect
         return op

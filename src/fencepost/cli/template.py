@@ -15,8 +15,10 @@ from fencepost.launch.errors import InputError
 from fencepost.launch.files import as_text, read_bytes, write_text
 from fencepost.launch.inputs import VERSION, VERSION_KEY
 from fencepost.launch.model import Assembly, Dim3, Parameter, Signature
-from fencepost.launch.tensor_map import ENCODING
+from fencepost.launch.tensor_map import ENCODING, MODES, WIDE_MODES
 from fencepost.launch.tensor_map_fields import required_keys
+from fencepost.ptx.families.box_shapes import TILED
+from fencepost.ptx.families.bulk_copies import LOAD_MODES
 from fencepost.ptx.kernel import Kernel
 from fencepost.ptx.operands import reads, writes
 from fencepost.ptx.parser import parse
@@ -31,7 +33,6 @@ _DEFAULTS = {
     "unused": "never used",
 }
 _TENSOR_MAP = "tensor_map"
-_WIDE_MODES = {"im2col::w": "w", "im2col::w::128": "w128"}
 _Addresses = dict[str, Symbol | None]
 
 
@@ -125,9 +126,10 @@ def _argument(parameter: Parameter, loaded: dict[int, _Field], assembly: str) ->
 
 
 def _blank_map(uses: Iterable[_Field]) -> dict[str, object]:
-    mode = next((m for use in uses for m in use.load.modifiers if m.startswith("im2col")), "")
-    wide = {"mode": _WIDE_MODES[mode]} if mode in _WIDE_MODES else {}
-    return {_TENSOR_MAP: dict.fromkeys(required_keys(bool(mode))) | wide}
+    spelling = next((m for use in uses for m in use.load.modifiers if m.startswith("im2col")), "")
+    mode = MODES[LOAD_MODES.get(spelling, TILED)]
+    wide = {"mode": mode} if mode in WIDE_MODES else {}
+    return {_TENSOR_MAP: dict.fromkeys(required_keys(bool(spelling))) | wide}
 
 
 def _loaded_fields(assembly: Assembly, kernel: str) -> list[dict[int, _Field]]:

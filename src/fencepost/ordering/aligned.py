@@ -8,7 +8,7 @@ from fencepost.native.memory import I64s
 from fencepost.native.primitives import call, copy_bytes, lowest_bit
 from fencepost.ordering.access import NO_CTA, PAGE_SHIFT, Access, Region
 from fencepost.ordering.records import LANE_BITS
-from fencepost.ordering.shadow import cell_at, mode_of, settles, touch, update_cell
+from fencepost.ordering.shadow import cell_at, mode_of, settles, touch, touch_cells, update_cell
 
 STAGING_STRIDE = 32  # between the bytes that neighbouring lanes are to write
 
@@ -17,15 +17,11 @@ STAGING_STRIDE = 32  # between the bytes that neighbouring lanes are to write
 def _resume(access: Access, region: Region, start: int, size: int, lane: int, at: int) -> None:
     """Finishes an access from the first cell that did not settle."""
     page, mode, access.start = region.pages[at >> PAGE_SHIFT], mode_of(access, region), start
-    records, serial, granule = access.records.all, access.serial, 1 << page.shift
+    granule = 1 << page.shift
     if access.observer:
         call(access.observer.on_bytes, access, region, size << LANE_BITS | lane)
-    cell = cell_at(page, at)
-    update_cell(access, region, cell, mode, lane, at, granule)
-    while at + granule < start + size:
-        cell, at = cell + 2, at + granule
-        if not settles(cell, records, serial, mode, lane):
-            update_cell(access, region, cell, mode, lane, at, granule)
+    update_cell(access, region, cell_at(page, at), mode, lane, at, granule)
+    touch_cells(access, region, page, mode, lane, at + granule, start + size)
 
 
 @inline

@@ -84,22 +84,17 @@ def report(
     fact.counted = access.serial
 
 
-@inline
-def _is_harmless(access: Access, earlier: Record, region: Region) -> bool:
-    """The usual case, which needs no `_check`."""
-    needed = requirement(access, earlier, region)
-    return not needed or (needed == IS_LANE_VISIBLE and is_plainly_before(access, earlier))
-
-
 @native
-def _check(
-    access: Access, earlier: Record, lane: int, viewer: int, region: Region, at: int, given: int
+def _check_closely(
+    access: Access,
+    earlier: Record,
+    lane: int,
+    viewer: int,
+    region: Region,
+    at: int,
+    given: int,
+    needed: int,
 ) -> bool:
-    """Reports what is wrong with one pair. Returns whether other lanes would fare the same.
-
-    `given` adds to the relation, if the pair is ordered at all.
-    """
-    needed = requirement(access, earlier, region)
     for_all = relate(access, earlier, MANY_LANES, MANY_LANES, region, True)
     relation = for_all
     is_general = for_all & needed == needed or (
@@ -113,6 +108,20 @@ def _check(
     if relation & needed != needed:
         report(access, earlier, lane, viewer, relation, region, at)
     return is_general and not given & SAME_VALUE
+
+
+@inline
+def _check(
+    access: Access, earlier: Record, lane: int, viewer: int, region: Region, at: int, given: int
+) -> bool:
+    """Reports what is wrong with one pair. Returns whether other lanes would fare the same.
+
+    `given` adds to the relation, if the pair is ordered at all.
+    """
+    needed = requirement(access, earlier, region)
+    if not needed or (needed == IS_LANE_VISIBLE and is_plainly_before(access, earlier)):
+        return True
+    return _check_closely(access, earlier, lane, viewer, region, at, given, needed)
 
 
 @inline
@@ -188,8 +197,7 @@ def _check_list(
     if is_atomic_everywhere and records[index].kind == kind and not records[index].summary & MIXED:
         return True
     while index:
-        if not _is_harmless(access, records[index], region):
-            is_general &= _check(access, records[index], lane, viewer, region, at, given)
+        is_general &= _check(access, records[index], lane, viewer, region, at, given)
         index, lane = records[index].next, SOME_LANE
     return is_general
 
@@ -202,10 +210,7 @@ def _check_writers(access: Access, cell: U32s, viewer: int, region: Region, at: 
     if head.next:
         while chosen.next and not relate(access, chosen, lane, viewer, region, False) & IS_VISIBLE:
             chosen, lane = records[chosen.next], SOME_LANE
-    is_general = _is_harmless(access, chosen, region) or _check(
-        access, chosen, lane, viewer, region, at, 0
-    )
-    if is_general and chosen.address == head.address:
+    if _check(access, chosen, lane, viewer, region, at, 0) and chosen.address == head.address:
         head.met_by = access.serial
 
 

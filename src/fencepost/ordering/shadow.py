@@ -145,6 +145,19 @@ def update_cell(
 
 
 @inline
+def touch_cells(
+    access: Access, region: Region, page: Page, mode: int, lane: int, at: int, stop: int
+) -> None:
+    """The bytes from `at` to `stop`, which are whole cells of the page."""
+    records, serial = access.records.all, access.serial
+    cell, granule = cell_at(page, at), 1 << page.shift
+    while at < stop:
+        if not settles(cell, records, serial, mode, lane):
+            update_cell(access, region, cell, mode, lane, at, granule)
+        cell, at = cell + 2, at + granule
+
+
+@inline
 def mode_of(access: Access, region: Region) -> int:
     """Precedes any update of cells. The record of a plain write, else a negative number."""
     access.record.marks |= IN_GLOBAL * (region.cta == NO_CTA)
@@ -162,7 +175,7 @@ def touch(access: Access, region: Region, start: int, size: int, lane: int) -> N
     if not writes and not region.tracks_reads:
         region.has_untracked_reads = True
         return
-    records, serial, mode = access.records.all, access.serial, mode_of(access, region)
+    mode = mode_of(access, region)
     shift = lowest_bit(start | size | 1 << COARSEST_SHIFT)
     at, end = start, start + size
     while at < end:
@@ -172,12 +185,9 @@ def touch(access: Access, region: Region, start: int, size: int, lane: int) -> N
             _refine(access, region, number, shift)
         if writes and not page.saved and region.cta == NO_CTA:
             _save(access, region, number)
-        cell, granule = cell_at(page, at), 1 << page.shift
         stop = min(end, (number + 1) << PAGE_SHIFT)
-        while at < stop:
-            if not settles(cell, records, serial, mode, lane):
-                update_cell(access, region, cell, mode, lane, at, granule)
-            cell, at = cell + 2, at + granule
+        touch_cells(access, region, page, mode, lane, at, stop)
+        at = stop
 
 
 @native

@@ -60,7 +60,7 @@ REDUCES = READS | STRONG | GPU << SCOPE_SHIFT
 _TYPES = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f64", "bf16", "f32", "f32", "f32")
 # How `run.workspace` is divided.
 _BOX, _COORDINATES, _OFFSETS, _WALKS, _TILE = 0, 256, 320, 384, 1024
-_LOAD_MODES = {
+LOAD_MODES = {
     "tile": TILED,
     "tile::gather4": TILED,
     "im2col": IM2COL,
@@ -320,7 +320,7 @@ def _reductions(operation: str) -> I64s:
 
 def _describe_tensor(decoding: Decoding, op: Bulk, map: Operand) -> None:
     op.dimensions = int(decoding.need(*(f"{rank + 1}d" for rank in range(MAX_RANK)))[0])
-    modes = _STORE_MODES if op.is_store else _LOAD_MODES
+    modes = _STORE_MODES if op.is_store else LOAD_MODES
     mode = decoding.take(*modes) or "tile"
     op.mode, op.is_scattered = modes[mode], mode.startswith("tile::")
     op.signals_pair = decoding.take("cta_group::1", "cta_group::2") == "cta_group::2"
@@ -379,6 +379,6 @@ def _decode(decoding: Decoding) -> None:
 def _decode_prefetch(decoding: Decoding) -> None:
     """A hint: it changes no result."""
     take_cache_hints(decoding)
-    forms = ("tensor", "L2", "global", *_LOAD_MODES)
+    forms = ("tensor", "L2", "global", *LOAD_MODES)
     while decoding.take(*forms, *(f"{rank + 1}d" for rank in range(MAX_RANK))):
         pass

@@ -52,9 +52,7 @@ from fencepost.ptx.families.tensor_product import (
     products,
     scale_values,
 )
-from fencepost.ptx.families.tensor_queue import (
-    begin_queued,
-)
+from fencepost.ptx.families.tensor_queue import begin_queued
 from fencepost.ptx.families.tensor_sparsity import expand_strip, metadata_columns
 from fencepost.ptx.state import PtxCta, PtxWarp, block_at
 from fencepost.ptx.syntax import Address, Group

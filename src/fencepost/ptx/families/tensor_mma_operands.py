@@ -29,9 +29,7 @@ from fencepost.ptx.families.tensor_mma_shape import (
     Shape,
     column_of,
 )
-from fencepost.ptx.families.tensor_product import (
-    BLOCK,
-)
+from fencepost.ptx.families.tensor_product import BLOCK
 from fencepost.ptx.families.tensor_queue import (
     CONTAINER_SHIFTS,
     ROWS,

@@ -7,18 +7,8 @@ from fencepost.machine.state import word
 from fencepost.machine.variants import variant
 from fencepost.native.function import inline, native
 from fencepost.native.memory import F64s, I32s, I64s, Struct, view
-from fencepost.ptx.families.tensor_memory import (
-    TENSOR_LANES,
-    TensorOp,
-    tensor_address,
-)
-from fencepost.ptx.families.tensor_product import (
-    BLOCK,
-    F32_RESULT,
-    NEGATED,
-    SATURATED,
-    TRANSPOSED,
-)
+from fencepost.ptx.families.tensor_memory import TENSOR_LANES, TensorOp, tensor_address
+from fencepost.ptx.families.tensor_product import BLOCK, F32_RESULT, NEGATED, SATURATED, TRANSPOSED
 from fencepost.ptx.families.tensor_sparsity import metadata_columns
 from fencepost.ptx.state import PtxWarp
 
