@@ -63,8 +63,9 @@ def test_a_misnamed_table_is_refused(command, table):
     assert f"[{table}] is not read" in command("check fixed.ptx").err
 
 
-@pytest.mark.parametrize("name", ["exchange.cu", "out.npy"])
+@pytest.mark.parametrize("name", ["exchange.cu", "tile.inl", "out.npy"])
 def test_a_report_replaces_neither_source_nor_data(command, name):
+    Path("tile.inl").write_text("// quoted like any other source\n")
     np.save("out.npy", np.zeros(64, np.int32))
     before = Path(name).read_bytes()
     assert command(f"check racy.ptx --arg 0=@out.npy --output {name}").status == 2

@@ -13,13 +13,11 @@ from fencepost.launch.folders import protect_inputs
 from fencepost.launch.inputs import ASSEMBLY_SUFFIXES
 from fencepost.options import Options
 from fencepost.render.report import RENDERERS, Report
+from fencepost.render.safety import SOURCE_SUFFIXES
 from fencepost.render.text import coloured
 
 # Source and data, which a slip of the keyboard must not replace.
-_NOT_REPORTS = (
-    *ASSEMBLY_SUFFIXES,
-    *(".py", ".cu", ".cuh", ".c", ".cc", ".cpp", ".h", ".hpp", ".toml", ".npy", ".safetensors"),
-)
+_NOT_REPORTS = (*ASSEMBLY_SUFFIXES, *SOURCE_SUFFIXES, ".toml", ".npy", ".safetensors")
 
 
 def prepare_output(options: Options, inputs: Iterable[Path] = ()) -> None:

@@ -9,18 +9,9 @@ from pathlib import Path
 from fencepost.findings.model import SourceLine
 
 MAX_SOURCE_BYTES = 4 << 20
-_COMPILED_SUFFIXES = (
-    ".cu",
-    ".cuh",
-    ".c",
-    ".cc",
-    ".cpp",
-    ".cxx",
-    ".h",
-    ".hh",
-    ".hpp",
-    ".hxx",
-    ".inl",
+SOURCE_SUFFIXES = (
+    ".py",
+    *(".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx", ".inl"),
 )
 _JOINERS = "\u200c\u200d"  # part of the spelling of several languages
 # Python files also hold settings and keys, so one counts as source only if it defines a kernel.
@@ -63,7 +54,7 @@ def source_text(place: SourceLine, assembly: str) -> str:
 @functools.lru_cache(maxsize=32)
 def _source_lines(path: Path, _modified: int) -> list[str]:
     suffix = path.suffix.lower()
-    if suffix not in (".py", *_COMPILED_SUFFIXES) or path.stat().st_size > MAX_SOURCE_BYTES:
+    if suffix not in SOURCE_SUFFIXES or path.stat().st_size > MAX_SOURCE_BYTES:
         return []
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     return text.split("\n") if suffix != ".py" or _KERNEL_DECORATOR.search(text) else []
