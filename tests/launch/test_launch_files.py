@@ -45,7 +45,7 @@ def contents(launch):
 
 
 def files_to_check(folder):
-    return [each.path for each in find_inputs(folder) if not each.launched]
+    return [each.path for each in find_inputs(folder)]
 
 
 @pytest.fixture
